@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.22)
+project(docd VERSION 0.1.0 LANGUAGES C)
+
+# A firmware build, or a project that embeds this one, gets the portable core alone.
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(full_build ON)
+else()
+  set(full_build OFF)
+endif()
+option(DOCD_PROGRAMS "Build docd, docctl and the NSS plugin" ${full_build})
+option(DOCD_TESTS "Build the unit tests (needs cmocka)" OFF)
+option(DOCD_WERROR "Treat warnings as errors" OFF)
+option(DOCD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(full_build AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(GNUInstallDirs)
+
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes
+                    -Wmissing-prototypes -ffunction-sections -fdata-sections)
+if(DOCD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(DOCD_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Private headers are included by their path from the top, so each #include shows its room.
+include_directories(${PROJECT_SOURCE_DIR})
+
+add_subdirectory(src)
+if(DOCD_PROGRAMS)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  add_compile_definitions(_GNU_SOURCE DOCD_VERSION="${PROJECT_VERSION}")
+  add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+  add_subdirectory(nss)
+  add_subdirectory(daemon)
+  add_subdirectory(man)
+  add_subdirectory(packaging)
+endif()
+if(DOCD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

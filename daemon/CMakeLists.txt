@@ -1,0 +1,11 @@
+find_package(PkgConfig REQUIRED)
+find_package(OpenSSL 3.0 REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
+                  libcoap-3-openssl libcares libcbor libsystemd json-c)
+
+# Everything but the two main programs, which share it with the unit tests.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|docctl/.*)$")
+add_library(daemon STATIC ${sources})
+target_link_libraries(daemon PUBLIC doc PkgConfig::DEPS OpenSSL::SSL Threads::Threads)

@@ -1,0 +1,45 @@
+/* IP addresses with ports, and networks. */
+#ifndef DOCD_ADDRESS_H
+#define DOCD_ADDRESS_H
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "daemon/base/base.h"
+
+enum { ADDRESS_TEXT_MAX = 80, ADDRESS_KEY_LEN = 22 };
+
+/* sa.sa_family is AF_UNSPEC in a zeroed one. */
+struct address {
+    union {
+        struct sockaddr sa;
+        struct sockaddr_in in;
+        struct sockaddr_in6 in6;
+    };
+};
+
+/* IPv4 networks are kept in their IPv4-mapped form. */
+struct network {
+    uint8_t bytes[16];
+    uint8_t prefix_len;
+};
+
+/* "192.0.2.1", "2001:db8::1" or "fe80::1%eth0". It never looks a name up. */
+bool address_parse(struct address *out, const char *text, uint16_t port);
+/* From 4 or 16 bytes. */
+struct address address_from_bytes(const uint8_t *bytes, size_t len, uint16_t port);
+/* "192.0.2.1:53" or "[2001:db8::1]:53"; returns out. */
+const char *address_format(const struct address *address, char out[ADDRESS_TEXT_MAX]);
+socklen_t address_len(const struct address *address);
+uint16_t address_port(const struct address *address);
+
+/* These treat an IPv4-mapped address as the IPv4 one. The key is 16 address bytes, port, scope. */
+void address_key(const struct address *address, uint8_t out[ADDRESS_KEY_LEN]);
+bool address_equal(const struct address *a, const struct address *b);
+bool address_is_loopback(const struct address *address);
+
+/* "10.0.0.0/8", "fd00::/8", or one address. */
+bool network_parse(struct network *out, const char *text);
+bool networks_contain(const struct network *networks, size_t count, const struct address *address);
+
+#endif

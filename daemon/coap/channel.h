@@ -1,0 +1,64 @@
+/*
+ * CoAP requests to one server, through libcoap: the session and its repair, tokens, retries on the
+ * measured round trip, and a window. What a request holds is its owner's business.
+ */
+#ifndef DOCD_COAP_CHANNEL_H
+#define DOCD_COAP_CHANNEL_H
+
+#include "daemon/base/traffic.h"
+#include "daemon/config/config.h"
+#include "src/exchange/exchange.h"
+
+enum { CHANNEL_MESSAGE_MAX = 1400 };
+
+struct channel;
+struct channel_request;
+
+/* Everything is borrowed for the channel's life. */
+struct channel_settings {
+    const struct uri *uri;           /* its scheme, and the host that a certificate must name */
+    const struct security *security; /* for (D)TLS; NULL otherwise */
+    bool confirmable;                /* on CoAP's standard timers */
+    bool short_tokens;               /* responses are authenticated, so tokens need not be random */
+    struct traffic *traffic;
+    /* NULL: not known yet; call channel_resume when it is. `next`: the last one did not answer. */
+    const struct address *(*get_address)(void *user, bool next);
+    void (*on_problem)(void *user, const char *text); /* or NULL */
+    void *user;
+};
+
+enum channel_verdict {
+    CHANNEL_IGNORED,   /* as if it had not come: retries go on */
+    CHANNEL_NEXT,      /* send the next request of this exchange now */
+    CHANNEL_LISTENING, /* no more retries, but further responses are welcome */
+    CHANNEL_ENDED,     /* the callback has ended the request */
+};
+
+/* Callbacks come from the loop, never from within a channel_* call. */
+struct channel_request_ops {
+    /*
+     * Writes one try with this header's type and token, and returns its length; `attempt` comes
+     * back with responses to it. 0: not now; call channel_resume later, or end the request.
+     * `layers` may be given the OSCORE and DNS shares of the bytes.
+     */
+    size_t (*write)(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
+                    struct doc_attempt *attempt, struct trace *layers);
+    enum channel_verdict (*read)(void *user, const struct doc_attempt *attempt,
+                                 const struct doc_coap_message *response);
+    /* The server cannot be reached now. Retries go on unless the callback ends the request. */
+    void (*on_unreachable)(void *user, const char *why); /* or NULL */
+};
+
+struct channel *channel_new(const struct channel_settings *settings, struct error *error);
+/* End every request first. Not from within a callback. */
+void channel_free(struct channel *channel);
+void channel_resume(struct channel *channel);
+
+/* Tries until it is ended. NULL when the channel is full. on_trace may be NULL. */
+struct channel_request *channel_request_new(struct channel *channel,
+                                            const struct channel_request_ops *ops,
+                                            trace_fn *on_trace, void *user);
+/* Safe from within any callback. */
+void channel_request_end(struct channel_request *request);
+
+#endif

@@ -1,0 +1,117 @@
+/*
+ * The configuration, checked and with every key file loaded, so that nothing which can be wrong
+ * with it shows later. It never changes; whoever keeps a pointer into it holds a reference.
+ */
+#ifndef DOCD_CONFIG_H
+#define DOCD_CONFIG_H
+
+#include "daemon/config/uri.h"
+#include "daemon/keys/sequence.h"
+#include "daemon/tls/credentials.h"
+#include "src/dns/name.h"
+
+struct config;
+
+enum { CONFIG_UPSTREAMS_MAX = 32, CONFIG_LISTENERS_MAX = 32 };
+
+enum ttl_mode { TTL_SUBTRACT, TTL_DOH_LIKE };
+
+/* Lower case, in wire form. */
+struct names {
+    uint8_t (*items)[DOC_DNS_NAME_MAX];
+    size_t count;
+};
+
+struct addresses {
+    struct address *items;
+    size_t count;
+};
+
+struct networks {
+    struct network *items;
+    size_t count;
+};
+
+struct uris {
+    struct uri *items;
+    size_t count;
+};
+
+/* An upstream has at most one key of each kind. */
+struct security {
+    struct oscore_keys oscore;
+    struct psk_keys psk;
+    struct credentials credentials;
+    bool unprotected;
+};
+
+struct resolver_config {
+    size_t cache_size;
+    uint64_t timeout_ms, serve_stale_ms;
+    uint32_t min_ttl_s;
+    bool ipv4, ipv6;
+    bool has_search, has_ndots; /* otherwise they come from resolv_conf */
+    struct names search;
+    unsigned ndots;
+    char *resolv_conf;
+    char *hosts_file; /* NULL for none */
+    char *runtime_directory;
+    char *user; /* NULL to stay as started */
+    bool shared_cache;
+    struct sequence_settings state;
+};
+
+struct listen_config {
+    struct config *owner;
+    struct uri uri;
+    struct security security;
+    struct networks allow; /* with the default filled in */
+    struct uris proxy_to;
+    enum ttl_mode ttl_mode;
+};
+
+struct upstream_config {
+    struct config *owner;
+    struct uri uri;
+    struct security security;
+    struct uri *proxy; /* or NULL */
+    /* Of the next hop, which is the proxy if there is one, with ports. Empty means: bootstrap. */
+    struct addresses addresses;
+    struct addresses bootstrap;
+    struct names domains, observe;
+    uint8_t method;      /* DOC_COAP_FETCH, DOC_COAP_POST or DOC_COAP_GET */
+    uint16_t format;     /* DOC_FORMAT_DNS or DOC_FORMAT_DNS_CBOR */
+    uint16_t block_size; /* 0 if not set */
+    bool confirmable;
+    enum ttl_mode ttl_mode;
+};
+
+struct config {
+    unsigned references;
+    char *path;
+    struct resolver_config resolver;
+    struct listen_config *listeners; /* with the default filled in */
+    size_t listener_count;
+    struct upstream_config *upstreams;
+    size_t upstream_count;
+};
+
+/* Reads a file and its drop-ins. NULL, with "file:line: cause", on a mistake. */
+struct config *config_load(const char *path, struct error *error);
+
+/* One setting, from a command line. Errors start with `origin`, such as "--oscore". */
+struct config_setting {
+    const char *section, *key, *value, *origin;
+};
+
+/* The same checks for settings of one [Resolver] and one [Upstream]; paths start at ".". */
+struct config *config_from_settings(const struct config_setting *settings, size_t count,
+                                    struct error *error);
+
+struct config *config_ref(struct config *config);
+void config_unref(struct config *config);
+
+/* Whether answers from it are encrypted and authenticated. */
+bool upstream_config_is_protected(const struct upstream_config *upstream);
+
+#endif

@@ -1,0 +1,25 @@
+/* application/dns+cbor, following draft-lenders-dns-cbor-19, to and from the classic format. */
+#ifndef DOCD_FORMAT_DNS_CBOR_H
+#define DOCD_FORMAT_DNS_CBOR_H
+
+#include "daemon/base/base.h"
+#include "src/dns/message.h"
+
+/*
+ * Classic input must be valid. The encoders return false for a message that the format cannot hold
+ * without loss, or that does not fit: send it in the classic format. The ID is dropped, and reads
+ * as 0. `question` is that of the query which the response answers.
+ */
+bool dns_cbor_encode_query(const uint8_t *msg, size_t len, struct doc_writer *out);
+bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
+                              const struct doc_dns_question *question, bool include_question,
+                              struct doc_writer *out);
+
+/* The decoders fill an empty writer with a valid classic message. */
+bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_question,
+                           struct doc_writer *out, struct error *error);
+bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
+                              const struct doc_dns_question *question, struct doc_writer *out,
+                              struct error *error);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * OSCORE sender sequence numbers that survive a crash (RFC 8613 Appendix B.1.1). Numbers are
+ * reserved ahead in a state file, under a lock, by a worker thread: no call here waits for the
+ * disk.
+ */
+#ifndef DOCD_SEQUENCE_H
+#define DOCD_SEQUENCE_H
+
+#include "daemon/keys/keys.h"
+
+struct sequence_settings {
+    const char *directory;
+    unsigned instance, instance_count; /* instance i of n, from 1, has its own range */
+    bool short_lived;                  /* docctl: reserve few numbers */
+};
+
+enum sequence_result {
+    SEQUENCE_OK,
+    SEQUENCE_WAIT,   /* a reservation is being written; `ready` is called when it ends */
+    SEQUENCE_FAILED, /* the key must not be used for now; later calls try again */
+};
+
+struct sequence;
+
+/* Copies what it needs, and touches no file until a number is wanted. NULL when out of memory. */
+struct sequence *sequence_new(const struct sequence_settings *settings,
+                              const struct oscore_key *key, void (*ready)(void *user), void *user);
+/* `ready` is not called afterwards. */
+void sequence_free(struct sequence *sequence);
+
+enum sequence_result sequence_next(struct sequence *sequence, uint64_t *number,
+                                   struct error *error);
+
+/*
+ * For when the peer may be taking our numbers for replays. If another process has reserved numbers
+ * since we did, moves past them and calls `ready`. Writes nothing otherwise.
+ */
+void sequence_catch_up(struct sequence *sequence);
+
+#endif

@@ -1,0 +1,67 @@
+/* Answers a question from local names, the cache or an upstream. */
+#ifndef DOCD_RESOLVER_H
+#define DOCD_RESOLVER_H
+
+#include "daemon/upstream/upstream.h"
+#include "src/dns/message.h"
+
+enum answer_source { SOURCE_LOCAL, SOURCE_HOSTS, SOURCE_CACHE, SOURCE_STALE, SOURCE_UPSTREAM };
+
+enum answer_failure {
+    FAILURE_NONE,        /* there is a DNS answer, whatever its RCODE */
+    FAILURE_NO_UPSTREAM, /* none is configured at all */
+    FAILURE_TIMEOUT,
+    FAILURE_UPSTREAM, /* every upstream for the name failed, or none is for it */
+    FAILURE_OVERLOAD,
+};
+
+/* Where an answer came from. The strings are valid during the callback only. */
+struct provenance {
+    enum answer_source source;
+    const char *upstream;   /* its URI; NULL for local answers */
+    const char *protection; /* likewise */
+    bool revalidated;
+    enum answer_failure failure;
+    const char *reason; /* for a failure, in plain words */
+};
+
+/* Valid during the callback only. */
+struct answer {
+    /*
+     * Always a valid response, SERVFAIL after a failure: ID 0, the question in lower case, QR, RD
+     * and RA set, AD only where it can be trusted, TTLs as they stand now, and no OPT record.
+     */
+    const uint8_t *message;
+    size_t len;
+    struct provenance from;
+};
+
+struct query {
+    struct doc_dns_question question; /* in any letter case */
+    bool dnssec_ok, checking_disabled;
+    bool for_device; /* from a DoC listener: no MinTTL=, no Families=, no shuffling */
+    void (*on_answer)(void *user, const struct answer *answer);
+    trace_fn *on_trace; /* or NULL */
+    void *user;
+};
+
+struct resolver;
+struct lookup;
+
+struct resolver *resolver_new(struct config *config, struct error *error);
+/* Keeps the cache and open lookups. Changes nothing when it fails. */
+bool resolver_reload(struct resolver *resolver, struct config *config, struct error *error);
+/* Cancel every lookup first. */
+void resolver_free(struct resolver *resolver);
+const struct config *resolver_get_config(const struct resolver *resolver);
+
+/*
+ * Calls on_answer once, within Timeout=. If that has happened by the time it returns, *handle is
+ * NULL or the callback has freed it; *handle is never written after the callback starts, and is set
+ * to NULL just before. The callback may ask and cancel freely.
+ */
+void resolver_ask(struct resolver *resolver, const struct query *query, struct lookup **handle);
+/* Does nothing if *handle is NULL. */
+void lookup_cancel(struct lookup **handle);
+
+#endif

@@ -1,0 +1,10 @@
+/* The transports that upstream_new chooses from. It fills in `config` for them afterwards. */
+#ifndef DOCD_UPSTREAM_TRANSPORTS_H
+#define DOCD_UPSTREAM_TRANSPORTS_H
+
+#include "daemon/upstream/upstream.h"
+
+struct upstream *dns_upstream_new(const struct upstream_config *config, struct error *error);
+struct upstream *doc_upstream_new(const struct upstream_config *config, struct error *error);
+
+#endif

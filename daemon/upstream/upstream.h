@@ -1,0 +1,83 @@
+/* What the resolver knows of a server: it carries a question there and brings answers back. */
+#ifndef DOCD_UPSTREAM_H
+#define DOCD_UPSTREAM_H
+
+#include "daemon/base/traffic.h"
+#include "daemon/config/config.h"
+
+/* Means something to the upstream that made it, and is kept with the cached answer. */
+struct validator {
+    uint8_t len; /* 0 for none */
+    uint8_t bytes[15];
+};
+
+/* Valid during the callback only. */
+struct upstream_reply {
+    /* A valid DNS response to the question, with its full TTLs and any ID; NULL on failure. */
+    const uint8_t *message;
+    size_t len;
+    const char *failure; /* why there is none, in plain words */
+    struct validator validator;
+    bool revalidated; /* the server confirmed the cached answer instead of sending it */
+    bool more;        /* the request stays open, and more replies may follow */
+};
+
+/* upstream_start copies what it needs. */
+struct upstream_query {
+    const uint8_t *message; /* a DNS query with ID 0 and one question */
+    size_t len;
+    /* An expired answer that this upstream gave with a validator, its TTLs not aged; or NULL. */
+    const uint8_t *cached;
+    size_t cached_len;
+    struct validator validator;
+    bool observe; /* ask for changes too, where the transport can */
+    void (*on_reply)(void *user, const struct upstream_reply *reply);
+    trace_fn *on_trace; /* or NULL */
+    void *user;
+};
+
+struct upstream;
+struct upstream_request;
+
+struct upstream_ops {
+    struct upstream_request *(*start)(struct upstream *upstream, const struct upstream_query *query,
+                                      struct error *error);
+    void (*cancel)(struct upstream_request *request);
+    void (*free)(struct upstream *upstream);
+};
+
+/* The first member of each transport's own struct. The transport keeps the fields up to date. */
+struct upstream {
+    const struct upstream_ops *ops;
+    const struct upstream_config *config;
+    const char *protection; /* "none", "OSCORE", "DTLS-PSK", "OSCORE in DTLS-PSK", ... */
+    struct traffic traffic;
+    uint32_t rtt_ms;         /* smoothed and rounded up; 0 until it is measured */
+    uint32_t patience_ms;    /* a silence longer than this suggests that the server is down */
+    struct error last_error; /* empty if there has been none */
+    uint64_t last_error_ms;
+};
+
+/* The first member of each transport's own request. */
+struct upstream_request {
+    struct upstream *upstream;
+};
+
+/* Chooses the transport by the URI's scheme, and holds a reference to the config. Sends nothing. */
+struct upstream *upstream_new(const struct upstream_config *config, struct error *error);
+/* Cancel every open request first. Not from within one of its callbacks. */
+void upstream_free(struct upstream *upstream);
+
+/*
+ * A request keeps trying until it is answered, fails for good or is cancelled: the time limit is
+ * the caller's. Callbacks come from the loop, never from within these calls, and on_reply may start
+ * and cancel other requests. A reply without `more` ends the request: do not cancel it then.
+ */
+struct upstream_request *upstream_start(struct upstream *upstream,
+                                        const struct upstream_query *query, struct error *error);
+void upstream_cancel(struct upstream_request *request);
+
+/* Records a problem for `docctl status`, and logs it within bounds. */
+void upstream_note_error(struct upstream *upstream, const char *format, ...) PRINTF_LIKE(2);
+
+#endif

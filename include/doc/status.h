@@ -1,0 +1,21 @@
+#ifndef DOC_STATUS_H
+#define DOC_STATUS_H
+
+/* The values are stable: new ones are only added at the end. */
+enum doc_status {
+    DOC_OK,
+    DOC_AGAIN,         /* not finished, or nothing is due yet */
+    DOC_INVALID,       /* an argument makes no sense */
+    DOC_MALFORMED,     /* the input breaks its protocol's grammar */
+    DOC_NO_SPACE,      /* the result does not fit the caller's buffer */
+    DOC_TIMEOUT,       /* no answer came in time */
+    DOC_UNPROTECTED,   /* a message came without the protection that it needs */
+    DOC_FORGED,        /* a message failed authentication */
+    DOC_REPLAYED,      /* a message was seen before, or belongs to an earlier request */
+    DOC_MISMATCH,      /* an answer is not for the question asked */
+    DOC_REFUSED,       /* the server answered with a CoAP error */
+    DOC_CRYPTO_FAILED, /* the crypto back end failed */
+    DOC_KEY_EXHAUSTED, /* the key has no sequence numbers left */
+};
+
+#endif

@@ -1,0 +1,5 @@
+file(GLOB pages CONFIGURE_DEPENDS *.[1-8])
+foreach(page ${pages})
+  string(REGEX MATCH "[1-8]$" section ${page})
+  install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()

@@ -1,0 +1,1 @@
+# libnss_doc.so.2

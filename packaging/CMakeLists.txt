@@ -1,0 +1,1 @@
+# Files that integrate docd with the system.

@@ -1,0 +1,22 @@
+/* Record data that holds names, which may be compressed (RFC 3597 section 4). */
+#ifndef DOC_DNS_RDATA_H
+#define DOC_DNS_RDATA_H
+
+#include "src/dns/message.h"
+
+/* Such data is `lead` fixed bytes, `strings` character strings, `names` names, and a tail. */
+struct doc_dns_layout {
+    uint16_t type;
+    uint8_t lead, strings, names;
+    int8_t tail;   /* its length, or -1 for any */
+    bool compress; /* whether a writer may compress the names */
+};
+
+/* NULL for a type whose data is opaque. */
+const struct doc_dns_layout *doc_dns_rdata_layout(uint16_t type);
+
+/* Writes a record's data with every name in full; out may be NULL to check it only. */
+enum doc_status doc_dns_rdata_expand(const uint8_t *msg, const struct doc_dns_record *record,
+                                     struct doc_writer *out);
+
+#endif

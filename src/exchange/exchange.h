@@ -1,0 +1,107 @@
+/*
+ * The client's side of one DoC exchange (RFC 9953): what to send next, and what a response means.
+ * It covers the method, OSCORE, Echo, ETag, Observe, a proxy and both kinds of block. Bodies are
+ * opaque here. Message IDs, tokens, timers and sequence numbers belong to whatever carries it.
+ *
+ * The DOC_WITH_* switches, each 0 or 1, leave features out of a firmware build.
+ */
+#ifndef DOC_EXCHANGE_H
+#define DOC_EXCHANGE_H
+
+#include "src/oscore/oscore.h"
+
+#ifndef DOC_WITH_OSCORE
+#define DOC_WITH_OSCORE 1
+#endif
+#ifndef DOC_WITH_BLOCKS
+#define DOC_WITH_BLOCKS 1
+#endif
+#ifndef DOC_WITH_PROXY
+#define DOC_WITH_PROXY 1
+#endif
+#ifndef DOC_WITH_GET
+#define DOC_WITH_GET 1
+#endif
+#ifndef DOC_WITH_OBSERVE
+#define DOC_WITH_OBSERVE 1
+#endif
+
+/* A DoC server, shared by all exchanges with it. Strings and the context are borrowed. */
+struct doc_endpoint {
+    const char *path;         /* as in a URI, such as "/dns?a=b"; NULL or "/" for the root */
+    const char *host;         /* Uri-Host, or NULL */
+    const char *proxy_scheme; /* Proxy-Scheme, or NULL when there is no proxy */
+    uint16_t port;            /* Uri-Port, or 0 */
+    uint8_t method;           /* FETCH, POST or GET, which adds the query as "dns=" */
+    uint16_t block_size;      /* 16 to 1024, or 0 to leave it to the server */
+    const struct doc_oscore_context *oscore; /* or NULL */
+
+    /* The server's last Echo value, repeated until a request gets through with it. */
+    uint8_t echo[DOC_COAP_ECHO_MAX];
+    uint8_t echo_len;
+    bool echo_is_outer;
+};
+
+struct doc_etag {
+    uint8_t len; /* 0 for none */
+    uint8_t bytes[DOC_COAP_ETAG_MAX];
+};
+
+/* Zero it, then fill in the first group of fields. Both buffers must outlive the exchange. */
+struct doc_exchange {
+    struct doc_endpoint *endpoint;
+    const uint8_t *request;
+    size_t request_len;
+    uint16_t request_format; /* with GET: the format to ask for; the request is classic */
+    uint16_t request_tag;    /* differs between concurrent exchanges; sent only with Block1 */
+    struct doc_etag cached;  /* of an answer that the caller holds */
+    bool observe;
+    uint8_t *body;
+    size_t body_cap;
+
+    /* The result, after DOC_OK. The code is also set after DOC_REFUSED and DOC_UNPROTECTED. */
+    uint8_t code; /* DOC_COAP_VALID: the cached answer holds, and the body is empty */
+    size_t body_len;
+    uint16_t body_format;
+    uint32_t max_age;
+    struct doc_etag etag;
+    bool observing; /* the server will send more */
+
+    /* Progress. */
+    uint16_t step;
+    size_t request_pos;
+    uint8_t block1_szx, block2_szx;
+    bool block1_shrunk;
+    uint8_t echoes, restarts;
+    uint64_t notification; /* orders notifications; 0 before the first */
+};
+
+/* What the carrier keeps beside the token of each request that it sent. */
+struct doc_attempt {
+    struct doc_oscore_binding binding;
+    uint16_t step;
+    bool registers; /* it asked to observe, so notifications come under its token */
+};
+
+/*
+ * Writes the request for the present step. The header's code is ignored; `sequence` is a fresh
+ * OSCORE sequence number. Call it again for each retry that is to be protected afresh.
+ */
+enum doc_status doc_exchange_write(const struct doc_exchange *x,
+                                   const struct doc_coap_header *header, uint64_t sequence,
+                                   uint8_t *out, size_t cap, size_t *len,
+                                   struct doc_attempt *attempt);
+
+/*
+ * Takes a response whose token is that of `attempt`; under OSCORE it is decrypted in place.
+ *   DOC_OK      the result is complete
+ *   DOC_AGAIN   the exchange moved on: write and send the next request now
+ *   DOC_UNPROTECTED, DOC_FORGED, DOC_REPLAYED
+ *               the response is ignored and the exchange goes on
+ * Any other status ends the exchange. DOC_NO_SPACE alone leaves room to repeat the step with a
+ * larger body buffer that holds the same bytes.
+ */
+enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attempt *attempt,
+                                  const struct doc_coap_message *response);
+
+#endif
