@@ -16,6 +16,13 @@ enum doc_status {
     DOC_REFUSED,       /* the server answered with a CoAP error */
     DOC_CRYPTO_FAILED, /* the crypto back end failed */
     DOC_KEY_EXHAUSTED, /* the key has no sequence numbers left */
+    DOC_NO_NAME,       /* the name does not exist */
+    DOC_NO_DATA,       /* there is no record, or no further record, of that type */
+    DOC_SERVER_FAILED, /* the resolver answered with another DNS error, or with part of an answer */
+    DOC_STORAGE_FAILED, /* the sequence number could not be loaded or saved */
+    DOC_RANDOM_FAILED,  /* there were no random bytes */
+    DOC_UNSUPPORTED,    /* the library was built without that feature */
+    DOC_CANCELLED,      /* the caller gave the lookup up */
 };
 
 #endif
