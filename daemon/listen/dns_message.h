@@ -4,6 +4,9 @@
 
 #include "daemon/resolve/resolver.h"
 
+/* Larger datagrams risk being fragmented, so larger answers go over TCP. */
+enum { CLIENT_UDP_SIZE_MAX = 1232 };
+
 struct client_query {
     uint16_t id, flags;
     bool has_question;

@@ -40,6 +40,12 @@ struct query {
     struct doc_dns_question question; /* in any letter case */
     bool dnssec_ok, checking_disabled;
     bool for_device; /* from a DoC listener: no MinTTL=, no Families=, no shuffling */
+    /*
+     * Who asks, so that nobody takes all the room for open lookups: any number that stands for a
+     * user, an address or a key. The port, unless 0, tells apart the programs of one client.
+     */
+    uint64_t client;
+    uint16_t client_port;
     void (*on_answer)(void *user, const struct answer *answer);
     trace_fn *on_trace; /* or NULL */
     void *user;
