@@ -8,7 +8,12 @@
 /*
  * Classic input must be valid. The encoders return false for a message that the format cannot hold
  * without loss, or that does not fit: send it in the classic format. The ID is dropped, and reads
- * as 0. `question` is that of the query which the response answers.
+ * as 0. `question` is that of the query which the response answers. After false, `out` has its old
+ * length and has not failed, so it can take the classic message.
+ *
+ * The format has no place for a response without answers, an authority section without an
+ * additional one, or a question that is not ASCII. We also leave out messages with several
+ * questions.
  */
 bool dns_cbor_encode_query(const uint8_t *msg, size_t len, struct doc_writer *out);
 bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
