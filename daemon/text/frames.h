@@ -1,0 +1,17 @@
+/*
+ * What a UDP datagram costs on IEEE 802.15.4 with 6LoWPAN, under the header sizes that Lenders et
+ * al. measured (CoNEXT 2023). Other addressing modes, or link-layer security, move the limits.
+ */
+#ifndef DOCD_TEXT_FRAMES_H
+#define DOCD_TEXT_FRAMES_H
+
+#include <stddef.h>
+
+struct frames {
+    size_t count;
+    size_t bytes; /* of all frames, with their headers */
+};
+
+struct frames frames_for_payload(size_t udp_payload_len);
+
+#endif
