@@ -22,6 +22,7 @@ import pytest
 pytest.register_assert_rewrite("rig.docd", "rig.programs", "rig.support")
 
 from . import namespaces  # noqa: E402
+from .clock import Clock  # noqa: E402
 from .dns_server import DnsServer, addresses  # noqa: E402
 from .docd import Docd  # noqa: E402
 from .keys import Authority, oscore_pair, psk_file  # noqa: E402
@@ -38,6 +39,7 @@ __all__ = [
     "ROOT",
     "Authority",
     "Chain",
+    "Clock",
     "DnsServer",
     "Docd",
     "Gateway",

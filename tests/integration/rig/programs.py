@@ -88,8 +88,9 @@ class GetentResult:
         return sorted({line.split()[0] for line in self.stdout.splitlines()})
 
 
-def getent(database, *keys, runtime_dir=NO_DAEMON, service="doc"):
+def getent(database, *keys, runtime_dir=NO_DAEMON, service="doc", env=None):
     """`getent ahosts NAME` and the like. With service=None, nsswitch.conf decides."""
     choice = ["-s", f"hosts:{service}"] if service else []
-    result = run("getent", "--no-addrconfig", *choice, database, *keys, env=plugin_env(runtime_dir))
+    env = plugin_env(runtime_dir) | (env or {})
+    result = run("getent", "--no-addrconfig", *choice, database, *keys, env=env)
     return GetentResult(result.returncode, result.stdout)
