@@ -13,8 +13,8 @@ void locator_free(struct locator *locator);
 
 /*
  * The address to use now. NULL if none is known: then a search runs, or will at a later call, and
- * `error` says why the last one failed (empty if none has). An expired address serves while it is
- * looked up again.
+ * `error` says why the last one failed (empty while one runs). An expired address serves while it
+ * is looked up again.
  */
 const struct address *locator_address(struct locator *locator, struct error *error);
 
