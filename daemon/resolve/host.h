@@ -8,7 +8,7 @@ enum host_outcome {
     HOST_FOUND,
     HOST_NO_NAME,
     HOST_NO_DATA,
-    HOST_BAD_NAME,   /* the text is no domain name */
+    HOST_BAD_NAME,   /* the text is no host name */
     HOST_CNAME_LOOP, /* or a chain that is too long */
     HOST_FAILED,     /* see from.failure and from.reason; an RCODE such as SERVFAIL counts */
 };
@@ -27,6 +27,8 @@ struct host_result {
     const struct host_address *addresses;
     size_t address_count;
     uint32_t ttl; /* for the result as a whole */
+    /* How long the same query gives the same result, short of on_invalidate; 0 if in doubt. */
+    uint32_t reuse_s;
     bool authenticated;
     struct provenance from;
 };

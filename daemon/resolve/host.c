@@ -1,0 +1,405 @@
+#include "daemon/resolve/host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/loop.h"
+#include "daemon/resolve/host_chain.h"
+#include "daemon/resolve/host_local.h"
+
+/* A question that starts within this time of the lookup is bounded by the resolver's own limit. */
+enum { DEADLINE_SLACK_MS = 20 };
+
+enum part_state { PART_TO_ASK, PART_ASKED, PART_DONE };
+
+/* The question of one type for the present candidate. */
+struct part {
+    struct host_lookup *owner;
+    uint16_t type;
+    enum part_state state;
+    struct lookup *lookup;
+    struct host_chain chain;
+    struct provenance from; /* its strings are those below */
+    char upstream[256], protection[48], reason[256];
+};
+
+struct host_lookup {
+    struct resolver *resolver;
+    struct host_query query; /* for its callbacks; the name and the address are gone */
+    struct host_lookup **handle;
+    struct names candidates;
+    size_t candidate;
+    struct part parts[2];
+    size_t part_count;
+    uint64_t started_ms, timeout_ms;
+    struct timer deadline;
+    bool asking; /* answers may come from within resolver_ask */
+    bool saw_no_data, saw_no_route;
+    uint32_t reuse_s;
+};
+
+static void advance(struct host_lookup *lookup);
+
+static uint32_t least(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+static struct host_result failure(enum answer_failure kind, const char *reason)
+{
+    return (struct host_result){
+        .outcome = HOST_FAILED,
+        .from = { .failure = kind, .reason = reason },
+    };
+}
+
+static void stop_asking(struct host_lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->part_count; i++)
+        lookup_cancel(&lookup->parts[i].lookup);
+    timer_fini(&lookup->deadline);
+    *lookup->handle = NULL;
+}
+
+static void free_lookup(struct host_lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->part_count; i++)
+        host_chain_fini(&lookup->parts[i].chain);
+    free(lookup->candidates.items);
+    free(lookup);
+}
+
+static void finish(struct host_lookup *lookup, struct host_result result)
+{
+    stop_asking(lookup);
+    lookup->query.on_result(lookup->query.user, &result);
+    free_lookup(lookup);
+}
+
+static const char *keep_text(char *out, size_t cap, const char *text)
+{
+    if (!text)
+        return NULL;
+    out[0] = '\0';
+    return strncat(out, text, cap - 1);
+}
+
+static void keep_provenance(struct part *part, struct provenance from)
+{
+    part->from = from;
+    part->from.upstream = keep_text(part->upstream, sizeof part->upstream, from.upstream);
+    part->from.protection = keep_text(part->protection, sizeof part->protection, from.protection);
+    part->from.reason = keep_text(part->reason, sizeof part->reason, from.reason);
+}
+
+static void on_answer(void *user, const struct answer *answer)
+{
+    struct part *part = user;
+    struct host_lookup *lookup = part->owner;
+    bool done = host_chain_read(&part->chain, answer->message, answer->len);
+
+    part->state = done ? PART_DONE : PART_TO_ASK;
+    keep_provenance(part, answer->from);
+    if (answer->from.source == SOURCE_STALE)
+        lookup->reuse_s = 0;
+    if (done && part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
+        part->from.failure = FAILURE_UPSTREAM;
+        part->from.reason = part->chain.reason;
+    }
+    if (!lookup->asking)
+        advance(lookup);
+}
+
+/* What has been answered by now still counts. */
+static void on_deadline(void *user)
+{
+    struct host_lookup *lookup = user;
+
+    for (size_t i = 0; i < lookup->part_count; i++) {
+        struct part *part = &lookup->parts[i];
+
+        if (part->state == PART_DONE)
+            continue;
+        lookup_cancel(&part->lookup);
+        part->state = PART_DONE;
+        part->chain.outcome = HOST_FAILED;
+        part->from = failure(FAILURE_TIMEOUT, "no answer came in time").from;
+    }
+    advance(lookup);
+}
+
+static bool keep_deadline(struct host_lookup *lookup)
+{
+    if (now_ms() - lookup->started_ms <= DEADLINE_SLACK_MS)
+        return true;
+    if (!lookup->deadline.source && !timer_init(&lookup->deadline, on_deadline, lookup))
+        return false;
+    timer_at(&lookup->deadline, lookup->started_ms + lookup->timeout_ms);
+    return true;
+}
+
+static void on_trace(void *user, const struct trace *datagram)
+{
+    const struct part *part = user;
+
+    part->owner->query.on_trace(part->owner->query.user, datagram);
+}
+
+static void ask(struct host_lookup *lookup, struct part *part)
+{
+    struct query query = {
+        .question = part->chain.question,
+        .on_answer = on_answer,
+        .on_trace = lookup->query.on_trace ? on_trace : NULL,
+        .user = part,
+    };
+
+    part->state = PART_ASKED;
+    lookup->asking = true;
+    resolver_ask(lookup->resolver, &query, &part->lookup);
+    lookup->asking = false;
+}
+
+static void begin_candidate(struct host_lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->part_count; i++) {
+        struct part *part = &lookup->parts[i];
+
+        host_chain_fini(&part->chain);
+        host_chain_init(&part->chain, lookup->candidates.items[lookup->candidate], part->type);
+        part->state = PART_TO_ASK;
+    }
+}
+
+static struct part *part_in(struct host_lookup *lookup, enum part_state state)
+{
+    for (size_t i = 0; i < lookup->part_count; i++)
+        if (lookup->parts[i].state == state)
+            return &lookup->parts[i];
+    return NULL;
+}
+
+/* Addresses outweigh all else, and a failure outweighs a denial by the other family. */
+static const struct part *deciding_part(const struct host_lookup *lookup)
+{
+    static const int weight[] = {
+        [HOST_NO_NAME] = 0, [HOST_NO_DATA] = 1, [HOST_CNAME_LOOP] = 2,
+        [HOST_FAILED] = 3,  [HOST_FOUND] = 4,
+    };
+    const struct part *first = &lookup->parts[0];
+    const struct part *last = &lookup->parts[lookup->part_count - 1];
+
+    return weight[last->chain.outcome] > weight[first->chain.outcome] ? last : first;
+}
+
+static struct host_result result_of(const struct host_lookup *lookup, const struct part *part)
+{
+    bool denied = part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA;
+
+    return (struct host_result){
+        .outcome = part->chain.outcome,
+        .ttl = denied || part->chain.outcome == HOST_FOUND ? part->chain.ttl : 0,
+        .reuse_s = lookup->reuse_s,
+        .authenticated = part->chain.authenticated && part->chain.outcome != HOST_FAILED,
+        .from = part->from,
+    };
+}
+
+static bool merge_addresses(struct host_chain *into, const struct host_chain *other)
+{
+    size_t count = into->address_count + other->address_count;
+    struct host_address *all = reallocarray(into->addresses, count, sizeof *all);
+
+    if (!all)
+        return false;
+    memcpy(all + into->address_count, other->addresses, other->address_count * sizeof *all);
+    into->addresses = all;
+    into->address_count = count;
+    into->ttl = least(into->ttl, other->ttl);
+    into->authenticated &= other->authenticated;
+    return true;
+}
+
+static struct host_result found(struct host_lookup *lookup, const struct part *part)
+{
+    const struct part *other = &lookup->parts[lookup->part_count - 1];
+    bool both = other != part && other->chain.outcome == HOST_FOUND;
+
+    if (both && !merge_addresses(&lookup->parts[0].chain, &other->chain))
+        return failure(FAILURE_OVERLOAD, "out of memory");
+    struct host_result result = result_of(lookup, part);
+
+    if (both && other->from.source > part->from.source)
+        result.from = other->from;
+    result.names = (const char *const *)part->chain.names;
+    result.name_count = part->chain.name_count;
+    result.addresses = part->chain.addresses;
+    result.address_count = part->chain.address_count;
+    return result;
+}
+
+static void limit_reuse(struct host_lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->part_count; i++) {
+        const struct part *part = &lookup->parts[i];
+        bool failed = part->chain.outcome == HOST_FAILED || part->chain.outcome == HOST_CNAME_LOOP;
+
+        lookup->reuse_s = least(lookup->reuse_s, failed ? 0 : part->chain.ttl);
+    }
+}
+
+static bool has_route(const struct config *config, const uint8_t *name)
+{
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        const struct names *domains = &config->upstreams[i].domains;
+
+        if (domains->count == 0)
+            return true;
+        for (size_t k = 0; k < domains->count; k++)
+            if (doc_dns_name_is_under(name, domains->items[k]))
+                return true;
+    }
+    return false;
+}
+
+/*
+ * Whether the search may go on. It stops at an outage, since a later candidate may be another
+ * host. A name outside every Domains= is no outage: it can never have an answer.
+ */
+static bool pass_over(struct host_lookup *lookup, const struct part *part)
+{
+    if (part->chain.outcome == HOST_FAILED && part->from.failure == FAILURE_UPSTREAM &&
+        !has_route(resolver_get_config(lookup->resolver),
+                   lookup->candidates.items[lookup->candidate])) {
+        lookup->saw_no_route = true;
+        return true;
+    }
+    limit_reuse(lookup);
+    lookup->saw_no_data |= part->chain.outcome == HOST_NO_DATA;
+    return part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA;
+}
+
+static struct host_result nothing_found(const struct host_lookup *lookup, const struct part *part)
+{
+    struct host_result result = result_of(lookup, part);
+
+    if (lookup->saw_no_route)
+        return failure(FAILURE_UPSTREAM, "no upstream is configured for this domain");
+    if (lookup->saw_no_data)
+        result.outcome = HOST_NO_DATA;
+    return result;
+}
+
+/* True if there is another candidate to ask; otherwise the lookup is over and freed. */
+static bool conclude_candidate(struct host_lookup *lookup)
+{
+    const struct part *part = deciding_part(lookup);
+
+    if (!pass_over(lookup, part)) {
+        finish(lookup,
+               part->chain.outcome == HOST_FOUND ? found(lookup, part) : result_of(lookup, part));
+        return false;
+    }
+    if (++lookup->candidate == lookup->candidates.count) {
+        finish(lookup, nothing_found(lookup, part));
+        return false;
+    }
+    begin_candidate(lookup);
+    return true;
+}
+
+static void advance(struct host_lookup *lookup)
+{
+    do {
+        for (struct part *part; (part = part_in(lookup, PART_TO_ASK));) {
+            if (!keep_deadline(lookup)) {
+                finish(lookup, failure(FAILURE_OVERLOAD, "out of memory"));
+                return;
+            }
+            ask(lookup, part);
+        }
+    } while (!part_in(lookup, PART_ASKED) && conclude_candidate(lookup));
+}
+
+static void add_part(struct host_lookup *lookup, uint16_t type)
+{
+    struct part *part = &lookup->parts[lookup->part_count++];
+
+    part->owner = lookup;
+    part->type = type;
+}
+
+static void choose_parts(struct host_lookup *lookup, const struct host_query *query)
+{
+    const struct resolver_config *config = &resolver_get_config(lookup->resolver)->resolver;
+
+    if (!query->name)
+        add_part(lookup, DOC_DNS_PTR);
+    if (query->name && query->family != AF_INET6 && config->ipv4)
+        add_part(lookup, DOC_DNS_A);
+    if (query->name && query->family != AF_INET && config->ipv6)
+        add_part(lookup, DOC_DNS_AAAA);
+}
+
+static bool choose_candidates(struct host_lookup *lookup, const struct doc_host_request *request)
+{
+    const char *text = (const char *)request->data;
+    bool by_name = request->kind == DOC_HOST_BY_NAME;
+    uint8_t name[DOC_DNS_NAME_MAX];
+    struct search search = { 0 };
+
+    if (by_name)
+        doc_dns_name_from_text(name, text);
+    else
+        doc_dns_name_from_address(name, request->data, request->len);
+    if (by_name && !lookup->query.no_search && text[request->len - 1] != '.' &&
+        !local_names_get_search(resolver_get_local_names(lookup->resolver),
+                                &resolver_get_config(lookup->resolver)->resolver, &search))
+        return false;
+    return search_expand(&search, name, &lookup->candidates);
+}
+
+void host_ask(struct resolver *resolver, const struct host_query *query,
+              struct host_lookup **handle)
+{
+    struct doc_host_request request;
+
+    *handle = NULL;
+    if (host_answer_locally(resolver_get_local_names(resolver), query, &request))
+        return;
+
+    struct host_lookup *lookup = calloc(1, sizeof *lookup);
+    if (!lookup) {
+        struct host_result result = failure(FAILURE_OVERLOAD, "out of memory");
+
+        query->on_result(query->user, &result);
+        return;
+    }
+    lookup->resolver = resolver;
+    lookup->query = *query;
+    lookup->handle = handle;
+    lookup->started_ms = now_ms();
+    lookup->timeout_ms = resolver_get_config(resolver)->resolver.timeout_ms;
+    lookup->reuse_s = DOC_DNS_TTL_MAX;
+    *handle = lookup;
+
+    choose_parts(lookup, query);
+    if (lookup->part_count == 0) {
+        finish(lookup, (struct host_result){ .outcome = HOST_NO_DATA, .reuse_s = lookup->reuse_s });
+    } else if (!choose_candidates(lookup, &request)) {
+        finish(lookup, failure(FAILURE_OVERLOAD, "out of memory or file descriptors"));
+    } else {
+        begin_candidate(lookup);
+        advance(lookup);
+    }
+}
+
+void host_cancel(struct host_lookup **handle)
+{
+    struct host_lookup *lookup = *handle;
+
+    if (!lookup)
+        return;
+    stop_asking(lookup);
+    free_lookup(lookup);
+}
