@@ -1,4 +1,7 @@
-/* Writing DNS messages, with name compression. Add entries in the order of their sections. */
+/*
+ * Writing DNS messages. Add entries in the order of their sections. Names are compressed against
+ * earlier ones of the same letter case, so each keeps its spelling.
+ */
 #ifndef DOC_DNS_BUILDER_H
 #define DOC_DNS_BUILDER_H
 

@@ -15,6 +15,9 @@ struct doc_dns_layout {
 /* NULL for a type whose data is opaque. */
 const struct doc_dns_layout *doc_dns_rdata_layout(uint16_t type);
 
+/* Moves from the start of the data to its first name. */
+void doc_dns_rdata_skip_lead(struct doc_reader *r, const struct doc_dns_layout *layout);
+
 /* Writes a record's data with every name in full; out may be NULL to check it only. */
 enum doc_status doc_dns_rdata_expand(const uint8_t *msg, const struct doc_dns_record *record,
                                      struct doc_writer *out);

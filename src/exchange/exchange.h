@@ -53,7 +53,7 @@ struct doc_exchange {
     const uint8_t *request;
     size_t request_len;
     uint16_t request_format; /* with GET: the format to ask for; the request is classic */
-    uint16_t request_tag;    /* differs between concurrent exchanges; sent only with Block1 */
+    uint16_t request_tag;    /* differs between concurrent exchanges; sent only where needed */
     struct doc_etag cached;  /* of an answer that the caller holds */
     bool observe;
     uint8_t *body;
@@ -70,16 +70,22 @@ struct doc_exchange {
     /* Progress. */
     uint16_t step;
     size_t request_pos;
-    uint8_t block1_szx, block2_szx;
-    bool block1_shrunk;
+    uint16_t block1_size, block2_size; /* as the server wants them; 0 until it says */
+    uint16_t payload_len;              /* of the last response read */
     uint8_t echoes, restarts;
-    uint64_t notification; /* orders notifications; 0 before the first */
+#if DOC_WITH_OBSERVE
+    uint16_t notification_source; /* the token that `notification` counts under */
+    uint64_t notification;        /* orders notifications; 0 before the first */
+#endif
 };
 
 /* What the carrier keeps beside the token of each request that it sent. */
 struct doc_attempt {
     struct doc_oscore_binding binding;
     uint16_t step;
+    uint16_t payload_len; /* how much of the DNS query it carried */
+    uint8_t echoes;
+    bool echoed;
     bool registers; /* it asked to observe, so notifications come under its token */
 };
 
@@ -98,10 +104,16 @@ enum doc_status doc_exchange_write(const struct doc_exchange *x,
  *   DOC_AGAIN   the exchange moved on: write and send the next request now
  *   DOC_UNPROTECTED, DOC_FORGED, DOC_REPLAYED
  *               the response is ignored and the exchange goes on
- * Any other status ends the exchange. DOC_NO_SPACE alone leaves room to repeat the step with a
- * larger body buffer that holds the same bytes.
+ * Any other status ends the exchange. Between calls the body may move to a larger buffer.
  */
 enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attempt *attempt,
                                   const struct doc_coap_message *response);
+
+/*
+ * Turns a classic body into the answer: checks that it is valid and for this query, and adds
+ * Max-Age to its TTLs (RFC 9953 section 4.3.2). Its ID is not checked, since the token matched.
+ */
+enum doc_status doc_exchange_accept_answer(uint8_t *answer, size_t len, const uint8_t *query,
+                                           size_t query_len, uint32_t max_age);
 
 #endif

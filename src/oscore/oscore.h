@@ -12,6 +12,7 @@
 #include "src/port/crypto.h"
 
 enum { DOC_OSCORE_ID_MAX = 7, DOC_OSCORE_PIV_MAX = 5, DOC_OSCORE_ID_CONTEXT_MAX = 32 };
+enum { DOC_OSCORE_AEAD_ALGORITHM = 10 };
 #define DOC_OSCORE_SEQUENCE_MAX ((UINT64_C(1) << 40) - 1)
 
 /* A Sender ID or a Partial IV. */
@@ -54,6 +55,12 @@ struct doc_oscore_option {
 enum doc_status doc_oscore_derive(struct doc_oscore_context *context,
                                   const struct doc_oscore_params *params);
 
+bool doc_oscore_field_equal(const struct doc_oscore_field *a, const struct doc_oscore_field *b);
+
+/* The AEAD nonce (section 5.2) for a Partial IV that the endpoint `id` chose. */
+void doc_oscore_make_nonce(uint8_t *nonce, const uint8_t *common_iv,
+                           const struct doc_oscore_field *id, const struct doc_oscore_field *piv);
+
 /* DOC_KEY_EXHAUSTED past DOC_OSCORE_SEQUENCE_MAX. */
 enum doc_status doc_oscore_piv_from_sequence(struct doc_oscore_field *piv, uint64_t sequence);
 uint64_t doc_oscore_piv_to_sequence(const struct doc_oscore_field *piv);
@@ -83,6 +90,7 @@ enum doc_status doc_oscore_seal(const struct doc_oscore_context *context,
 /*
  * Decrypts outer's payload in place. `inner` gets outer's header with the protected code, and only
  * the protected options. peer_piv is a response's own Partial IV; NULL or empty otherwise.
+ * DOC_MALFORMED means that the message is authentic but its plaintext is broken.
  */
 enum doc_status doc_oscore_open(const struct doc_oscore_context *context,
                                 const struct doc_oscore_binding *request,

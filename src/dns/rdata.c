@@ -1,0 +1,84 @@
+#include "src/dns/rdata.h"
+
+enum { ANY_TAIL = -1 };
+
+/* Only the types of RFC 1035 may be written compressed; some servers compress the others too. */
+static const struct doc_dns_layout layouts[] = {
+    { DOC_DNS_CNAME, 0, 0, 1, 0, true },
+    { DOC_DNS_SOA, 0, 0, 2, 20, true },
+    { DOC_DNS_PTR, 0, 0, 1, 0, true },
+    { DOC_DNS_NS, 0, 0, 1, 0, true },
+    { DOC_DNS_MX, 2, 0, 1, 0, true },
+    { 3 /* MD */, 0, 0, 1, 0, true },
+    { 4 /* MF */, 0, 0, 1, 0, true },
+    { 7 /* MB */, 0, 0, 1, 0, true },
+    { 8 /* MG */, 0, 0, 1, 0, true },
+    { 9 /* MR */, 0, 0, 1, 0, true },
+    { 14 /* MINFO */, 0, 0, 2, 0, true },
+    { 17 /* RP */, 0, 0, 2, 0, false },
+    { 18 /* AFSDB */, 2, 0, 1, 0, false },
+    { 21 /* RT */, 2, 0, 1, 0, false },
+    { 24 /* SIG */, 18, 0, 1, ANY_TAIL, false },
+    { 26 /* PX */, 2, 0, 2, 0, false },
+    { 30 /* NXT */, 0, 0, 1, ANY_TAIL, false },
+    { DOC_DNS_SRV, 6, 0, 1, 0, false },
+    { 35 /* NAPTR */, 4, 3, 1, 0, false },
+    { 36 /* KX */, 2, 0, 1, 0, false },
+    { DOC_DNS_DNAME, 0, 0, 1, 0, false },
+    { DOC_DNS_RRSIG, 18, 0, 1, ANY_TAIL, false },
+    { DOC_DNS_NSEC, 0, 0, 1, ANY_TAIL, false },
+};
+
+const struct doc_dns_layout *doc_dns_rdata_layout(uint16_t type)
+{
+    for (size_t i = 0; i < sizeof layouts / sizeof layouts[0]; i++)
+        if (layouts[i].type == type)
+            return &layouts[i];
+    return NULL;
+}
+
+void doc_dns_rdata_skip_lead(struct doc_reader *r, const struct doc_dns_layout *layout)
+{
+    doc_reader_take(r, layout->lead);
+    for (unsigned i = 0; i < layout->strings; i++)
+        doc_reader_take(r, doc_reader_u8(r));
+}
+
+static void expand_name(struct doc_reader *r, struct doc_writer *out)
+{
+    size_t pos = r->pos;
+    size_t len = doc_dns_name_read(r, NULL);
+    uint8_t *name = out && len > 0 ? doc_writer_reserve(out, len) : NULL;
+
+    if (name)
+        doc_dns_get_name(r->buf, r->len, pos, name);
+}
+
+static bool has_wrong_address_len(const struct doc_dns_record *record)
+{
+    return record->rclass == DOC_DNS_CLASS_IN &&
+           ((record->type == DOC_DNS_A && record->rdata_len != 4) ||
+            (record->type == DOC_DNS_AAAA && record->rdata_len != 16));
+}
+
+enum doc_status doc_dns_rdata_expand(const uint8_t *msg, const struct doc_dns_record *record,
+                                     struct doc_writer *out)
+{
+    const struct doc_dns_layout *layout = doc_dns_rdata_layout(record->type);
+    struct doc_reader r = { msg, record->rdata_pos + record->rdata_len, record->rdata_pos, false };
+
+    if (layout) {
+        doc_dns_rdata_skip_lead(&r, layout);
+        if (out)
+            doc_writer_bytes(out, msg + record->rdata_pos, r.pos - record->rdata_pos);
+        for (unsigned i = 0; i < layout->names; i++)
+            expand_name(&r, out);
+        if (layout->tail != ANY_TAIL && r.len - r.pos != (size_t)layout->tail)
+            return DOC_MALFORMED;
+    }
+    if (r.failed || has_wrong_address_len(record))
+        return DOC_MALFORMED;
+    if (out)
+        doc_writer_bytes(out, msg + r.pos, r.len - r.pos);
+    return out && out->failed ? DOC_NO_SPACE : DOC_OK;
+}
