@@ -35,6 +35,8 @@ bool doc_dns_name_put_text(struct doc_writer *w, const char *text);
 size_t doc_dns_name_from_text(uint8_t *out, const char *text);
 /* Printable ASCII, escaped as in a zone file, without the last dot; the root is ".". */
 void doc_dns_name_to_text(char out[DOC_DNS_NAME_TEXT_MAX], const uint8_t *name);
+/* The same, with its NUL, into a writer of any size. */
+void doc_dns_name_write_text(struct doc_writer *w, const uint8_t *name);
 
 /* The in-addr.arpa or ip6.arpa name of 4 or 16 bytes; returns its length. */
 size_t doc_dns_name_from_address(uint8_t *out, const uint8_t *address, size_t address_len);

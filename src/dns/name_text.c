@@ -62,31 +62,35 @@ size_t doc_dns_name_from_text(uint8_t *out, const char *text)
     return doc_dns_name_put_text(&w, text) ? w.len : 0;
 }
 
-static char *put_character(char *out, uint8_t c)
+static void put_character(struct doc_writer *w, uint8_t c)
 {
-    if (c <= ' ' || c > '~') {
-        *out++ = '\\';
-        *out++ = (char)('0' + c / 100);
-        *out++ = (char)('0' + c / 10 % 10);
-        *out++ = (char)('0' + c % 10);
-        return out;
+    bool printable = c > ' ' && c <= '~';
+
+    if (!printable || strchr(".\\\"();@$", c))
+        doc_writer_u8(w, '\\');
+    if (printable)
+        doc_writer_u8(w, c);
+    for (unsigned unit = 100; !printable && unit > 0; unit /= 10)
+        doc_writer_u8(w, (uint8_t)('0' + c / unit % 10));
+}
+
+void doc_dns_name_write_text(struct doc_writer *w, const uint8_t *name)
+{
+    if (*name == 0)
+        doc_writer_u8(w, '.');
+    while (*name != 0) {
+        for (size_t i = 1; i <= *name; i++)
+            put_character(w, name[i]);
+        name += 1 + *name;
+        if (*name != 0)
+            doc_writer_u8(w, '.');
     }
-    if (strchr(".\\\"();@$", c))
-        *out++ = '\\';
-    *out++ = (char)c;
-    return out;
+    doc_writer_u8(w, '\0');
 }
 
 void doc_dns_name_to_text(char out[DOC_DNS_NAME_TEXT_MAX], const uint8_t *name)
 {
-    if (*name == 0)
-        *out++ = '.';
-    while (*name != 0) {
-        for (size_t i = 1; i <= *name; i++)
-            out = put_character(out, name[i]);
-        name += 1 + *name;
-        if (*name != 0)
-            *out++ = '.';
-    }
-    *out = '\0';
+    struct doc_writer w = { .buf = (uint8_t *)out, .cap = DOC_DNS_NAME_TEXT_MAX };
+
+    doc_dns_name_write_text(&w, name);
 }
