@@ -9,7 +9,7 @@
 #include "daemon/config/config.h"
 #include "src/exchange/exchange.h"
 
-enum { CHANNEL_MESSAGE_MAX = 1400 };
+enum { CHANNEL_MESSAGE_MAX = 1180 };
 
 struct channel;
 struct channel_request;
@@ -24,6 +24,7 @@ struct channel_settings {
     /* NULL: not known yet; call channel_resume when it is. `next`: the last one did not answer. */
     const struct address *(*get_address)(void *user, bool next);
     void (*on_problem)(void *user, const char *text); /* or NULL */
+    void (*on_answer)(void *user);                    /* or NULL; the round trip may have changed */
     void *user;
 };
 
@@ -54,10 +55,19 @@ struct channel *channel_new(const struct channel_settings *settings, struct erro
 void channel_free(struct channel *channel);
 void channel_resume(struct channel *channel);
 
+/* Smoothed; 0 until it is measured. */
+uint32_t channel_round_trip_ms(const struct channel *channel);
+/* A silence longer than this suggests that the server is down. */
+uint32_t channel_patience_ms(const struct channel *channel);
+/* For on_unreachable: the cause is the server's certificate, which waiting will not mend. */
+bool channel_distrusts_server(const struct channel *channel);
+
 /* Tries until it is ended. NULL when the channel is full. on_trace may be NULL. */
 struct channel_request *channel_request_new(struct channel *channel,
                                             const struct channel_request_ops *ops,
                                             trace_fn *on_trace, void *user);
+/* From within `read`: traces the response, given the shares that only the owner can know. */
+void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns);
 /* Safe from within any callback. */
 void channel_request_end(struct channel_request *request);
 

@@ -1,0 +1,26 @@
+/*
+ * (D)TLS for a libcoap session. libcoap checks no host names, offers no ALPN over DTLS and lacks
+ * CCM-8, so it is given no keys: we set up its OpenSSL context ourselves, and watch the handshake.
+ */
+#ifndef DOCD_COAP_SESSION_TLS_H
+#define DOCD_COAP_SESSION_TLS_H
+
+#include <coap3/coap.h>
+
+#include "daemon/coap/session.h"
+
+struct session_tls {
+    const struct session_settings *settings;
+    struct session *session;
+    void (*libcoap_info)(const SSL *ssl, int where, int value);
+    unsigned flight_tries;
+    bool established, untrusted;
+    struct error alert;   /* empty unless a fatal one went either way */
+    size_t written, read; /* record bytes since the session last took them */
+};
+
+/* Makes a libcoap context whose sessions report to `tls`, which must outlive it. */
+coap_context_t *session_tls_new_context(struct session_tls *tls, bool datagrams,
+                                        struct error *error);
+
+#endif

@@ -1,0 +1,26 @@
+/* From the result of a DoC exchange to a DNS answer with its full TTLs. */
+#ifndef DOCD_UPSTREAM_DOC_ANSWER_H
+#define DOCD_UPSTREAM_DOC_ANSWER_H
+
+#include "daemon/upstream/upstream.h"
+#include "src/exchange/exchange.h"
+
+/* The answer that the server may confirm with a 2.03. Zeroed when there is none. */
+struct held_answer {
+    uint8_t *message;
+    size_t len;
+    uint32_t max_age; /* the part of its TTLs that came from Max-Age */
+    struct doc_etag etag;
+};
+
+/* Holds nothing if the validator is empty or memory is short. */
+void held_answer_set(struct held_answer *held, const uint8_t *message, size_t len,
+                     const struct validator *validator);
+void held_answer_fini(struct held_answer *held);
+
+/* Fills the reply, whose message stays valid until the next call. `query` is the classic one. */
+bool doc_answer_read(const struct doc_exchange *exchange, const uint8_t *query, size_t query_len,
+                     const struct held_answer *held, enum ttl_mode mode,
+                     struct upstream_reply *reply, struct error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* What the parts of the DNS over CoAP upstream share. */
+#ifndef DOCD_UPSTREAM_DOC_H
+#define DOCD_UPSTREAM_DOC_H
+
+#include "daemon/coap/channel.h"
+#include "daemon/upstream/locator.h"
+#include "daemon/upstream/upstream.h"
+
+struct doc_upstream {
+    struct upstream upstream;
+    struct doc_endpoint endpoint;
+    struct channel *channel;
+    struct locator *locator;
+    struct sequence *sequence; /* NULL without OSCORE */
+    uint64_t cbor_refused_ms;  /* 0 if it has not been */
+    uint16_t next_request_tag;
+    char host[258]; /* for Uri-Host, with brackets around an IPv6 address */
+    char protection[48];
+};
+
+struct upstream_request *doc_request_start(struct upstream *upstream,
+                                           const struct upstream_query *query, struct error *error);
+void doc_request_cancel(struct upstream_request *request);
+
+/* Why an exchange ended or a response was ignored, in plain words. `code` is the CoAP one. */
+void doc_explain(enum doc_status status, uint8_t code, struct error *why);
+
+#endif

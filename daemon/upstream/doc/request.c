@@ -1,0 +1,256 @@
+/* One question to a DNS over CoAP upstream: the core's exchange, driven by the channel. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/format/dns_cbor.h"
+#include "daemon/upstream/doc/answer.h"
+#include "daemon/upstream/doc/doc.h"
+
+enum { QUERY_MAX = 512, CBOR_REFUSAL_KEPT_MS = 24 * 3600 * 1000 };
+
+struct doc_request {
+    struct upstream_request request;
+    struct doc_upstream *doc;
+    struct channel_request *carrier;
+    struct doc_exchange exchange;
+    struct held_answer held;
+    void (*on_reply)(void *user, const struct upstream_reply *reply);
+    trace_fn *on_trace;
+    void *user;
+    size_t query_len;
+    uint8_t bytes[]; /* the classic query, then as much room for its CBOR form */
+};
+
+static void request_free(struct doc_request *r)
+{
+    if (r->carrier)
+        channel_request_end(r->carrier);
+    held_answer_fini(&r->held);
+    free(r->exchange.body);
+    free(r);
+}
+
+static enum channel_verdict finish(struct doc_request *r, const struct upstream_reply *reply)
+{
+    struct doc_request ended = *r;
+
+    request_free(r);
+    ended.on_reply(ended.user, reply);
+    return CHANNEL_ENDED;
+}
+
+static enum channel_verdict give_up(struct doc_request *r, const char *why)
+{
+    upstream_note_error(&r->doc->upstream, "%s", why);
+    return finish(r, &(struct upstream_reply){ .failure = why });
+}
+
+static bool wants_cbor(const struct doc_upstream *doc)
+{
+    return doc->upstream.config->format == DOC_FORMAT_DNS_CBOR &&
+           (doc->cbor_refused_ms == 0 || now_ms() - doc->cbor_refused_ms > CBOR_REFUSAL_KEPT_MS);
+}
+
+/* Starts the exchange, or starts it over. Answers to earlier tries no longer count. */
+static void begin_exchange(struct doc_request *r, bool observe)
+{
+    struct doc_exchange *x = &r->exchange;
+    struct doc_writer cbor = { .buf = r->bytes + r->query_len, .cap = r->query_len };
+
+    *x = (struct doc_exchange){ .endpoint = &r->doc->endpoint,
+                                .request = r->bytes,
+                                .request_len = r->query_len,
+                                .request_format = DOC_FORMAT_DNS,
+                                .request_tag = r->doc->next_request_tag++,
+                                .cached = r->held.etag,
+                                .observe = observe,
+                                .body = x->body,
+                                .body_cap = x->body_cap,
+                                .step = (uint16_t)(x->step + 1) };
+    if (!wants_cbor(r->doc))
+        return;
+    if (x->endpoint->method == DOC_COAP_GET) {
+        x->request_format = DOC_FORMAT_DNS_CBOR;
+    } else if (dns_cbor_encode_query(r->bytes, r->query_len, &cbor)) {
+        x->request_format = DOC_FORMAT_DNS_CBOR;
+        x->request = cbor.buf;
+        x->request_len = cbor.len;
+    }
+}
+
+/* What OSCORE adds: its option, the outer payload marker, the inner code and the tag. */
+static size_t oscore_share(const struct doc_coap_message *m)
+{
+    struct doc_coap_option option;
+
+    if (!doc_coap_find(m, DOC_COAP_OSCORE, &option) || m->payload_len <= DOC_AEAD_TAG_LEN)
+        return 0;
+    return 1 + option.len + 2 + DOC_AEAD_TAG_LEN;
+}
+
+static size_t write_try(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
+                        struct doc_attempt *attempt, struct trace *layers)
+{
+    struct doc_request *r = user;
+    struct doc_coap_message written;
+    struct error why;
+    uint64_t sequence = 0;
+    size_t len;
+    enum sequence_result next =
+        r->doc->sequence ? sequence_next(r->doc->sequence, &sequence, &why) : SEQUENCE_OK;
+
+    if (next == SEQUENCE_FAILED)
+        give_up(r, why.text);
+    if (next != SEQUENCE_OK)
+        return 0;
+    enum doc_status status =
+        doc_exchange_write(&r->exchange, header, sequence, out, cap, &len, attempt);
+
+    if (status != DOC_OK) {
+        doc_explain(status, 0, &why);
+        give_up(r, why.text);
+        return 0;
+    }
+    if (r->on_trace && doc_coap_parse(&written, out, len) == DOC_OK)
+        *layers =
+            (struct trace){ true, .oscore = oscore_share(&written), .dns = attempt->payload_len };
+    return len;
+}
+
+static enum channel_verdict deliver(struct doc_request *r)
+{
+    struct upstream_reply reply;
+    struct error why;
+
+    if (!doc_answer_read(&r->exchange, r->bytes, r->query_len, &r->held,
+                         r->doc->upstream.config->ttl_mode, &reply, &why))
+        return give_up(r, why.text);
+    if (!r->exchange.observing)
+        return finish(r, &reply);
+    /* Later notifications may confirm this answer instead of repeating it. */
+    held_answer_set(&r->held, reply.message, reply.len, &reply.validator);
+    r->exchange.cached = r->held.etag;
+    reply.more = true;
+    r->on_reply(r->user, &reply); /* may cancel the request */
+    return CHANNEL_LISTENING;
+}
+
+static bool refuses_cbor(const struct doc_exchange *x)
+{
+    return x->request_format == DOC_FORMAT_DNS_CBOR &&
+           (x->code == DOC_COAP_UNSUPPORTED_FORMAT || x->code == DOC_COAP_NOT_ACCEPTABLE);
+}
+
+static enum channel_verdict fall_back_to_classic(struct doc_request *r)
+{
+    if (wants_cbor(r->doc))
+        log_line(LOG_NOTICE, "%s: the server does not take dns+cbor; using the classic format",
+                 r->doc->upstream.config->uri.text);
+    r->doc->cbor_refused_ms = now_ms();
+    begin_exchange(r, r->exchange.observe);
+    return CHANNEL_NEXT;
+}
+
+static enum channel_verdict ignore(struct doc_request *r, enum doc_status status)
+{
+    struct error why;
+
+    doc_explain(status, r->exchange.code, &why);
+    upstream_note_error(&r->doc->upstream, "%s", why.text);
+    /* docctl may have used this key, and moved the server's replay window past our numbers. */
+    if (status == DOC_UNPROTECTED && r->exchange.code == DOC_COAP_UNAUTHORIZED)
+        sequence_catch_up(r->doc->sequence);
+    return CHANNEL_IGNORED;
+}
+
+/* If this fails, the exchange finds that the payload does not fit. */
+static void make_room(struct doc_exchange *x, size_t payload_len)
+{
+    size_t cap = 2 * x->body_len + payload_len;
+
+    if (x->body_cap - x->body_len >= payload_len)
+        return;
+    if (cap > DOC_DNS_MESSAGE_MAX)
+        cap = DOC_DNS_MESSAGE_MAX;
+    uint8_t *body = realloc(x->body, cap);
+
+    if (body) {
+        x->body = body;
+        x->body_cap = cap;
+    }
+}
+
+static enum channel_verdict read_response(void *user, const struct doc_attempt *attempt,
+                                          const struct doc_coap_message *response)
+{
+    struct doc_request *r = user;
+    struct doc_exchange *x = &r->exchange;
+    struct error why;
+
+    make_room(x, response->payload_len);
+    enum doc_status status = doc_exchange_read(x, attempt, response);
+
+    channel_trace_response(r->carrier, oscore_share(response),
+                           DOC_COAP_CLASS(x->code) == 2 ? x->payload_len : 0);
+    if (status == DOC_OK)
+        return deliver(r);
+    if (status == DOC_AGAIN)
+        return CHANNEL_NEXT;
+    if (status == DOC_REPLAYED)
+        return CHANNEL_IGNORED;
+    if (status == DOC_UNPROTECTED || status == DOC_FORGED)
+        return ignore(r, status);
+    if (status == DOC_REFUSED && refuses_cbor(x))
+        return fall_back_to_classic(r);
+    doc_explain(status, x->code, &why);
+    return give_up(r, why.text);
+}
+
+static void on_unreachable(void *user, const char *why)
+{
+    struct doc_request *r = user;
+
+    /* An observation ends with its session, and its owner must start another. */
+    if (channel_distrusts_server(r->doc->channel) || r->exchange.observing)
+        give_up(r, why);
+}
+
+static void on_trace(void *user, const struct trace *datagram)
+{
+    struct doc_request *r = user;
+
+    r->on_trace(r->user, datagram);
+}
+
+struct upstream_request *doc_request_start(struct upstream *upstream,
+                                           const struct upstream_query *query, struct error *error)
+{
+    static const struct channel_request_ops ops = { write_try, read_response, on_unreachable };
+    struct doc_request *r = query->len <= QUERY_MAX ? calloc(1, sizeof *r + 2 * query->len) : NULL;
+
+    if (!r) {
+        fail(error, "no room for the query");
+        return NULL;
+    }
+    r->doc = CONTAINER_OF(upstream, struct doc_upstream, upstream);
+    r->on_reply = query->on_reply;
+    r->on_trace = query->on_trace;
+    r->user = query->user;
+    r->query_len = query->len;
+    memcpy(r->bytes, query->message, query->len);
+    held_answer_set(&r->held, query->cached, query->cached_len, &query->validator);
+    begin_exchange(r, query->observe);
+    r->carrier = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
+    if (r->carrier)
+        return &r->request;
+    request_free(r);
+    fail(error, "too many lookups are under way");
+    return NULL;
+}
+
+void doc_request_cancel(struct upstream_request *request)
+{
+    request_free(CONTAINER_OF(request, struct doc_request, request));
+}

@@ -1,0 +1,69 @@
+#include "src/coap/pacing.h"
+
+#define SAMPLE_MAX_US UINT32_C(120000000)
+#define MARGIN_MIN_US UINT32_C(10000)
+#define RTO_MAX_MS UINT32_C(60000)
+
+static uint32_t larger(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
+
+void doc_pacing_init(struct doc_pacing *p)
+{
+    *p = (struct doc_pacing){ .window = DOC_PACING_FIRST_WINDOW };
+}
+
+/* RFC 6298 section 2. */
+void doc_pacing_answered(struct doc_pacing *p, uint64_t round_trip_us)
+{
+    uint32_t sample =
+        round_trip_us < SAMPLE_MAX_US ? larger((uint32_t)round_trip_us, 1) : SAMPLE_MAX_US;
+
+    if (p->smoothed_us == 0) {
+        p->smoothed_us = sample;
+        p->variation_us = sample / 2;
+    } else {
+        uint32_t error =
+            sample > p->smoothed_us ? sample - p->smoothed_us : p->smoothed_us - sample;
+
+        p->variation_us = (3 * p->variation_us + error) / 4;
+        p->smoothed_us = (7 * p->smoothed_us + sample) / 8;
+    }
+    if (p->window < DOC_PACING_MAX_WINDOW)
+        p->window++;
+}
+
+/* Losses within one timeout of each other are one sign of congestion. */
+void doc_pacing_timed_out(struct doc_pacing *p, uint64_t now_ms)
+{
+    if (now_ms - p->shrunk_ms < doc_pacing_timeout_ms(p))
+        return;
+    p->shrunk_ms = now_ms;
+    p->window = (unsigned)larger(p->window / 2, DOC_PACING_MIN_WINDOW);
+}
+
+uint32_t doc_pacing_timeout_ms(const struct doc_pacing *p)
+{
+    if (p->smoothed_us == 0)
+        return DOC_PACING_FIRST_RTO_MS;
+    /* On a steady link the variation fades, and the least jitter would look like a loss. */
+    uint32_t margin_us = larger(4 * p->variation_us, larger(p->smoothed_us / 8, MARGIN_MIN_US));
+    uint32_t timeout_ms = larger((p->smoothed_us + margin_us) / 1000, DOC_PACING_MIN_RTO_MS);
+
+    return timeout_ms < RTO_MAX_MS ? timeout_ms : RTO_MAX_MS;
+}
+
+/* One loss on a radio link says little about congestion, so backing off starts with the second. */
+uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uint8_t random)
+{
+    uint32_t wait_ms = doc_pacing_timeout_ms(p);
+    uint32_t cap_ms = larger(2 * wait_ms, DOC_PACING_BACKOFF_CAP_MS);
+
+    for (unsigned i = 2; i < try_number && wait_ms < cap_ms; i++)
+        wait_ms += wait_ms / 2;
+    if (wait_ms > cap_ms)
+        wait_ms = cap_ms;
+    /* Up to an eighth more, so that devices which lost packets together do not retry together. */
+    return try_number > 1 ? wait_ms + wait_ms * random / 2048 : wait_ms;
+}
