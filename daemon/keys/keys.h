@@ -10,12 +10,14 @@ enum { PSK_IDENTITY_MAX = 128, PSK_KEY_MAX = 64 };
 struct oscore_key {
     char *path;
     struct doc_oscore_context context;
+    bool is_volatile; /* the file will not survive a reboot, so its state need not */
 };
 
 /* No two have the same recipient ID and ID Context. */
 struct oscore_keys {
     struct oscore_key *items;
     size_t count;
+    bool for_upstream;
 };
 
 struct psk {
@@ -25,13 +27,17 @@ struct psk {
     size_t key_len;
 };
 
-/* No two have the same identity. */
+/* No two have the same identity, and they are sorted by it. */
 struct psk_keys {
     struct psk *items;
     size_t count;
+    bool for_upstream;
 };
 
-/* Each adds a file, or a folder of files, to a set that starts zeroed. */
+/*
+ * Each adds a file, or a folder of files, to a set that starts zeroed. In a folder they pass over
+ * the other end's files: NAME.device.KIND, or NAME.gateway.KIND if for_upstream is set.
+ */
 bool oscore_keys_load(struct oscore_keys *keys, const char *path, struct error *error);
 bool psk_keys_load(struct psk_keys *keys, const char *path, struct error *error);
 

@@ -1,0 +1,31 @@
+/* What the kinds of key file share: folders, hex, and arrays of secrets. */
+#ifndef DOCD_KEYS_KEY_FILE_H
+#define DOCD_KEYS_KEY_FILE_H
+
+#include "daemon/base/text_file.h"
+
+enum { KEYS_MAX = 1 << 20 };
+
+struct key_kind {
+    const char *name;   /* "OSCORE" */
+    const char *suffix; /* ".oscore" */
+    /* Whether a line shows a file of any other name to be of this kind. */
+    bool (*recognise)(char *line);
+    bool (*read)(void *keys, struct text_file *file, struct error *error);
+};
+
+/* Reads a file, or those files of a folder that are of this kind and for this end. */
+bool key_files_load(const struct key_kind *kind, void *keys, bool for_upstream, const char *path,
+                    struct error *error);
+
+/* The next line that is neither empty nor a comment; NULL at the end. */
+char *key_file_next(struct text_file *file);
+
+/* The error never quotes the text. */
+bool key_from_hex(const char *text, uint8_t *out, size_t cap, size_t *len, struct error *error);
+
+/* Returns the array with room for one more, wiping it if it moves. NULL leaves it as it was. */
+void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error);
+void key_array_free(void *items, size_t count, size_t item_size);
+
+#endif

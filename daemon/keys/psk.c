@@ -1,0 +1,99 @@
+/* Pre-shared keys as GnuTLS's psktool writes them: identity:hexkey. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/keys/key_file.h"
+#include "daemon/keys/keys.h"
+
+static bool parse_line(struct psk *psk, char *line, struct error *error)
+{
+    char *colon = strrchr(line = text_bare_value(line), ':');
+
+    if (!colon)
+        return fail(error, "expected identity:hexkey");
+    *colon = '\0';
+    const char *identity = text_bare_value(line);
+    if (*identity == '\0' || strlen(identity) > PSK_IDENTITY_MAX)
+        return fail(error, "the identity must have 1 to %d bytes", PSK_IDENTITY_MAX);
+    text_format(psk->identity, sizeof psk->identity, "%s", identity);
+    if (!key_from_hex(text_bare_value(colon + 1), psk->key, sizeof psk->key, &psk->key_len, error))
+        return false;
+    return psk->key_len > 0 || fail(error, "the key is empty");
+}
+
+static bool recognise(char *line)
+{
+    struct psk psk;
+    struct error error;
+    /* Notes such as "rack: 12" are not keys. */
+    bool is_key = parse_line(&psk, line, &error) && psk.key_len >= 8;
+
+    explicit_bzero(&psk, sizeof psk);
+    return is_key;
+}
+
+static bool add(struct psk_keys *keys, char *line, const char *path, struct error *error)
+{
+    struct psk *items = key_array_grow(keys->items, keys->count, sizeof *items, error);
+
+    if (!items)
+        return false;
+    keys->items = items;
+    struct psk *psk = &items[keys->count++];
+    psk->path = strdup(path);
+    return psk->path ? parse_line(psk, line, error) : fail(error, "out of memory");
+}
+
+static bool read_file(void *user, struct text_file *file, struct error *error)
+{
+    struct psk_keys *keys = user;
+    size_t before = keys->count;
+
+    for (char *line; (line = key_file_next(file));)
+        if (!add(keys, line, file->path, error))
+            return text_file_blame(file, error);
+    return keys->count > before || fail(error, "%s: there is no identity:hexkey line", file->path);
+}
+
+static int by_identity(const void *a, const void *b)
+{
+    return strcmp(((const struct psk *)a)->identity, ((const struct psk *)b)->identity);
+}
+
+bool psk_keys_load(struct psk_keys *keys, const char *path, struct error *error)
+{
+    static const struct key_kind kind = { "PSK", ".psk", recognise, read_file };
+
+    if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
+        return false;
+    if (keys->count > 1)
+        qsort(keys->items, keys->count, sizeof *keys->items, by_identity);
+    for (size_t i = 1; i < keys->count; i++) {
+        const struct psk *a = &keys->items[i - 1], *b = &keys->items[i];
+
+        if (by_identity(a, b) == 0)
+            return fail(error, "%s and %s both have the identity \"%s\"", a->path, b->path,
+                        a->identity);
+    }
+    return true;
+}
+
+static int has_identity(const void *identity, const void *psk)
+{
+    return strcmp(identity, ((const struct psk *)psk)->identity);
+}
+
+const struct psk *psk_keys_find(const struct psk_keys *keys, const char *identity)
+{
+    if (keys->count == 0)
+        return NULL;
+    return bsearch(identity, keys->items, keys->count, sizeof *keys->items, has_identity);
+}
+
+void psk_keys_fini(struct psk_keys *keys)
+{
+    for (size_t i = 0; i < keys->count; i++)
+        free(keys->items[i].path);
+    key_array_free(keys->items, keys->count, sizeof *keys->items);
+    *keys = (struct psk_keys){ 0 };
+}
