@@ -1,0 +1,224 @@
+#include "daemon/keys/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/system/files.h"
+
+#define MAGIC "docd-oscore-state "
+#define TEMPORARY ".new"
+
+enum { FORMAT_VERSION = 1, RECORD_MAX = 160, LOCK_WAIT_MS = 5000, LOCK_POLL_MS = 2 };
+
+struct record {
+    unsigned instance;
+    uint64_t next; /* no number from here on has been used */
+};
+
+struct folder {
+    char path[PATH_MAX];
+    int fd;
+    bool is_in_memory;
+};
+
+bool state_name(const struct doc_oscore_context *context, char name[STATE_NAME_LEN + 1])
+{
+    static const char info[] = "docd-oscore-state";
+    uint8_t hash[STATE_NAME_LEN / 2];
+
+    if (doc_crypto_hkdf((const uint8_t *)"", 0, context->sender_key, sizeof context->sender_key,
+                        (const uint8_t *)info, sizeof info - 1, hash, sizeof hash) != DOC_OK)
+        return false;
+    for (size_t i = 0; i < sizeof hash; i++)
+        text_format(name + 2 * i, 3, "%02x", hash[i]);
+    return true;
+}
+
+static uint32_t checksum(const char *text)
+{
+    uint32_t crc = UINT32_MAX;
+
+    for (; *text; text++) {
+        crc ^= (uint8_t)*text;
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+    }
+    return ~crc;
+}
+
+static void format_record(char out[RECORD_MAX], const char *name, const struct record *record)
+{
+    text_format(out, RECORD_MAX, MAGIC "%d\nkey %s\ninstance %u\nnext %" PRIu64 "\n",
+                FORMAT_VERSION, name, record->instance, record->next);
+    size_t len = strlen(out);
+    text_format(out + len, RECORD_MAX - len, "crc32 %08" PRIx32 "\n", checksum(out));
+}
+
+static uint64_t number_after(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+/* A record is valid if it is exactly what would be written for its values. */
+static bool parse_record(struct record *record, const char *text, size_t len, const char *name,
+                         struct error *error)
+{
+    char expected[RECORD_MAX];
+
+    if (number_after(text, MAGIC) > FORMAT_VERSION)
+        return fail(error, "it is damaged, or from a newer version of docd");
+    record->instance = (unsigned)number_after(text, "\ninstance ");
+    record->next = number_after(text, "\nnext ");
+    format_record(expected, name, record);
+    if (len != strlen(expected) || memcmp(text, expected, len) != 0)
+        return fail(error, "it is damaged; replace the key, as deleting its state would repeat "
+                           "nonces");
+    return true;
+}
+
+/* strerror need not be safe on a thread. */
+static bool fail_with_errno(struct error *error, const char *what)
+{
+    return fail(error, "%s: %m", what);
+}
+
+/* Leaves the record as it is if there is no file. */
+static bool read_record(const struct folder *folder, struct reservation *r, struct record *record)
+{
+    char text[RECORD_MAX];
+    int fd = openat(folder->fd, r->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+    r->was_missing = fd < 0 && errno == ENOENT;
+    if (fd < 0)
+        return r->was_missing || fail_with_errno(&r->error, "cannot read it");
+    ssize_t len = read(fd, text, sizeof text - 1);
+    if (len < 0)
+        fail_with_errno(&r->error, "cannot read it");
+    close(fd);
+    if (len < 0)
+        return false;
+    text[len] = '\0';
+    return parse_record(record, text, (size_t)len, r->name, &r->error);
+}
+
+static bool write_record(const struct folder *folder, struct reservation *r,
+                         const struct record *record)
+{
+    char text[RECORD_MAX];
+
+    format_record(text, r->name, record);
+    (void)unlinkat(folder->fd, TEMPORARY, 0);
+    int fd = openat(folder->fd, TEMPORARY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return fail_with_errno(&r->error, "cannot write it");
+
+    /* The folder keeps others out. Its owner must be able to read what root writes there. */
+    (void)fchmod(fd, 0644);
+    errno = ENOSPC; /* for a short write */
+    bool ok = write(fd, text, strlen(text)) == (ssize_t)strlen(text) && fsync(fd) == 0 &&
+              renameat(folder->fd, TEMPORARY, folder->fd, r->name) == 0;
+    if (!ok)
+        fail_with_errno(&r->error, "cannot write it");
+    close(fd);
+    return ok;
+}
+
+static bool reserve(const struct folder *folder, struct reservation *r)
+{
+    uint64_t first = (r->instance - 1) * STATE_RANGE, limit = first + STATE_RANGE;
+    struct record record = { r->instance, first };
+
+    if (folder->is_in_memory && !r->key_is_volatile)
+        return fail(&r->error, "it is on tmpfs, so the key would outlive it and repeat nonces "
+                               "after a reboot; put StateDirectory= on a disk, or use coaps://");
+    if (!read_record(folder, r, &record))
+        return false;
+    if (record.instance != r->instance)
+        return fail(&r->error, "it is that of Instance=%u, and a gateway's number must not change",
+                    record.instance);
+    r->start = r->end = MAX(record.next, MAX(r->known_end, first));
+    if (r->only_if_overtaken && record.next <= r->known_end)
+        return true;
+    if (r->start >= limit)
+        return fail(&r->error, "the key has no sequence numbers left; replace it");
+    record.next = r->end = MIN(r->start + r->wanted, limit);
+    return write_record(folder, r, &record);
+}
+
+static bool lock_folder(int fd, struct error *error)
+{
+    for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) != 0; waited_ms += LOCK_POLL_MS) {
+        if (errno != EWOULDBLOCK)
+            return fail_with_errno(error, "cannot lock its folder");
+        if (waited_ms >= LOCK_WAIT_MS)
+            return fail(error, "another process keeps its folder locked");
+        usleep(LOCK_POLL_MS * 1000);
+    }
+    return true;
+}
+
+/* What root's docctl makes in the daemon's directory must stay usable by the daemon. */
+static bool follow_owner(int parent_fd, int fd)
+{
+    struct stat parent, folder;
+
+    if (fstat(parent_fd, &parent) != 0 || fstat(fd, &folder) != 0)
+        return false;
+    return folder.st_uid != 0 || parent.st_uid == 0 || geteuid() != 0 ||
+           fchown(fd, parent.st_uid, parent.st_gid) == 0;
+}
+
+static bool open_folder(struct folder *folder, const char *directory, struct error *error)
+{
+    int parent = folder_make(directory) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    if (parent < 0)
+        return fail_with_errno(error, "cannot make its folder");
+    bool ok = mkdirat(parent, STATE_FOLDER, 0700) == 0 ? fsync(parent) == 0 : errno == EEXIST;
+    if (ok)
+        folder->fd = openat(parent, STATE_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    ok = folder->fd >= 0 && follow_owner(parent, folder->fd);
+    if (!ok)
+        fail_with_errno(error, "cannot write to its folder");
+    close(parent);
+    folder->is_in_memory = path_is_in_memory(folder->path);
+    return ok && lock_folder(folder->fd, error);
+}
+
+void state_reserve(const char *directory, struct reservation *reservations, size_t count)
+{
+    struct folder folder = { .fd = -1 };
+    struct error error;
+    bool written = false;
+
+    text_format(folder.path, sizeof folder.path, "%s/" STATE_FOLDER, directory);
+    bool ok = open_folder(&folder, directory, &error);
+    for (struct reservation *r = reservations; ok && r < reservations + count; r++) {
+        r->ok = reserve(&folder, r);
+        written |= r->ok && r->end > r->start;
+    }
+    if (written && fsync(folder.fd) != 0)
+        ok = fail_with_errno(&error, "cannot write it");
+    if (folder.fd >= 0)
+        close(folder.fd);
+
+    for (struct reservation *r = reservations; r < reservations + count; r++) {
+        if (!ok) {
+            r->ok = false;
+            r->error = error;
+        }
+        if (!r->ok)
+            fail_within(&r->error, "OSCORE state %s/%s", folder.path, r->name);
+    }
+}
