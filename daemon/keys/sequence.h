@@ -1,12 +1,15 @@
 /*
  * OSCORE sender sequence numbers that survive a crash (RFC 8613 Appendix B.1.1). Numbers are
  * reserved ahead in a state file, under a lock, by a worker thread: no call here waits for the
- * disk.
+ * disk, except that freeing the process's last sequence lets a write finish. All sequences of one
+ * sender key draw from one counter.
  */
 #ifndef DOCD_SEQUENCE_H
 #define DOCD_SEQUENCE_H
 
 #include "daemon/keys/keys.h"
+
+enum { SEQUENCE_INSTANCES_MAX = 64 };
 
 struct sequence_settings {
     const char *directory;
