@@ -12,7 +12,9 @@
 
 struct config;
 
-enum { CONFIG_UPSTREAMS_MAX = 32, CONFIG_LISTENERS_MAX = 32 };
+#define CONFIG_DEFAULT_PATH "/etc/docd/docd.conf"
+
+enum { CONFIG_UPSTREAMS_MAX = 32, CONFIG_LISTENERS_MAX = 32, CONFIG_LIST_MAX = 1024 };
 
 enum ttl_mode { TTL_SUBTRACT, TTL_DOH_LIKE };
 
@@ -56,7 +58,8 @@ struct resolver_config {
     char *resolv_conf;
     char *hosts_file; /* NULL for none */
     char *runtime_directory;
-    char *user; /* NULL to stay as started */
+    char *state_directory; /* `state` points to it */
+    char *user;            /* NULL to stay as started */
     bool shared_cache;
     struct sequence_settings state;
 };
@@ -88,7 +91,7 @@ struct upstream_config {
 
 struct config {
     unsigned references;
-    char *path;
+    char *path; /* NULL for settings from a command line */
     struct resolver_config resolver;
     struct listen_config *listeners; /* with the default filled in */
     size_t listener_count;
@@ -96,7 +99,10 @@ struct config {
     size_t upstream_count;
 };
 
-/* Reads a file and its drop-ins. NULL, with "file:line: cause", on a mistake. */
+/*
+ * Reads a file and its drop-ins. NULL, with "file:line: cause", on a mistake. A NULL path means
+ * CONFIG_DEFAULT_PATH, which need not exist.
+ */
 struct config *config_load(const char *path, struct error *error);
 
 /* One setting, from a command line. Errors start with `origin`, such as "--oscore". */
@@ -104,14 +110,19 @@ struct config_setting {
     const char *section, *key, *value, *origin;
 };
 
-/* The same checks for settings of one [Resolver] and one [Upstream]; paths start at ".". */
+/*
+ * The same checks for settings of one [Resolver] and one [Upstream]; paths start at ".". The result
+ * has no listeners, and its OSCORE state is short_lived.
+ */
 struct config *config_from_settings(const struct config_setting *settings, size_t count,
                                     struct error *error);
 
 struct config *config_ref(struct config *config);
 void config_unref(struct config *config);
 
-/* Whether answers from it are encrypted and authenticated. */
+/* Its proxy if it has one, or else the server itself. */
+const struct uri *upstream_config_next_hop(const struct upstream_config *upstream);
+/* Whether answers from it are encrypted and authenticated, from end to end. */
 bool upstream_config_is_protected(const struct upstream_config *upstream);
 
 #endif

@@ -15,6 +15,18 @@ enum scheme {
     SCHEME_VARLINK,
 };
 
+/* What a scheme is, and where it may be used. */
+enum trait {
+    TRAIT_LISTENS = 1 << 0,
+    TRAIT_UPSTREAM = 1 << 1,
+    TRAIT_UDP = 1 << 2,
+    TRAIT_TCP = 1 << 3,
+    TRAIT_IP = 1 << 4,
+    TRAIT_COAP = 1 << 5,
+    TRAIT_TLS = 1 << 6,   /* or DTLS */
+    TRAIT_CLEAR = 1 << 7, /* the transport itself protects nothing */
+};
+
 enum { URI_MAX = 512 };
 
 struct uri {
@@ -30,5 +42,9 @@ struct uri {
 bool uri_parse(struct uri *out, const char *text, struct error *error);
 const char *scheme_name(enum scheme scheme);
 uint16_t scheme_default_port(enum scheme scheme);
+unsigned scheme_traits(enum scheme scheme);
+
+/* Whether two listeners' URIs have the same scheme and the same address or socket path. */
+bool uri_same_socket(const struct uri *a, const struct uri *b);
 
 #endif

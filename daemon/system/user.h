@@ -1,0 +1,27 @@
+/* Giving up root, for User=. */
+#ifndef DOCD_SYSTEM_USER_H
+#define DOCD_SYSTEM_USER_H
+
+#include <sys/types.h>
+
+#include "daemon/base/base.h"
+
+struct user {
+    uid_t uid;
+    gid_t gid;
+    char name[256];
+};
+
+/* By name or by number. */
+bool user_find(struct user *user, const char *name, struct error *error);
+
+/*
+ * Makes a folder if it is missing. If it is root's and has no folders in it, gives it and its files
+ * to the user: so a slip such as RuntimeDirectory=/run gives nothing away.
+ */
+bool user_take_folder(const struct user *user, const char *path, mode_t mode, struct error *error);
+
+/* For good, with the user's groups. */
+bool user_become(const struct user *user, struct error *error);
+
+#endif
