@@ -9,3 +9,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|docctl/.*)$")
 add_library(daemon STATIC ${sources})
 target_link_libraries(daemon PUBLIC doc PkgConfig::DEPS OpenSSL::SSL Threads::Threads)
+
+add_executable(docd main.c)
+target_link_libraries(docd PRIVATE daemon)
+install(TARGETS docd RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/docctl/CMakeLists.txt)
+  add_subdirectory(docctl)
+endif()

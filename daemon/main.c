@@ -1,0 +1,175 @@
+/* docd: the command line, signals and the life of the process. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/service.h"
+#include "daemon/system/activation.h"
+
+enum { EXIT_CONFIG = 2, KEEP_GOING = -1, DESCRIPTORS_WANTED = 65536 };
+
+static const char usage[] =
+    "Usage: docd [-c FILE] [--check] [-v]\n"
+    "\n"
+    "Resolves names for this machine over DNS over CoAP, or serves devices as their gateway.\n"
+    "It stays in the foreground. SIGHUP reloads the configuration, and SIGTERM stops it.\n"
+    "\n"
+    "  -c, --config FILE  read FILE and FILE.d/*.conf, not " CONFIG_DEFAULT_PATH "\n"
+    "      --check        check the configuration and its keys, then exit\n"
+    "  -v, --verbose      log debugging messages, which include looked-up names\n"
+    "  -h, --help         show this help\n"
+    "      --version      show the version\n"
+    "\n"
+    "See docd(8) and docd.conf(5).\n";
+
+static const int handled_signals[] = { SIGHUP, SIGINT, SIGTERM };
+
+struct arguments {
+    const char *path; /* NULL for the default */
+    bool check;
+};
+
+static int print(const char *text)
+{
+    return fputs(text, stdout) >= 0 && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* Returns an exit status, or KEEP_GOING. */
+static int parse_arguments(struct arguments *arguments, int argc, char **argv)
+{
+    static const struct option options[] = {
+        { "config", required_argument, NULL, 'c' }, { "check", no_argument, NULL, 'C' },
+        { "verbose", no_argument, NULL, 'v' },      { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'V' },      { NULL, 0, NULL, 0 },
+    };
+    int option;
+
+    while ((option = getopt_long(argc, argv, "c:vh", options, NULL)) != -1 && option != '?') {
+        if (option == 'h' || option == 'V')
+            return print(option == 'h' ? usage : "docd " DOCD_VERSION "\n");
+        if (option == 'c')
+            arguments->path = optarg;
+        else if (option == 'C')
+            arguments->check = true;
+        else
+            log_set_level(LOG_DEBUG);
+    }
+    if (option != '?' && optind == argc)
+        return KEEP_GOING;
+    if (option != '?')
+        log_line(LOG_ERR, "unexpected argument \"%s\"; a configuration file follows -c",
+                 argv[optind]);
+    (void)fputs("Try 'docd --help'.\n", stderr);
+    return EXIT_CONFIG;
+}
+
+/* From the very start, so that an early SIGHUP waits for the loop and does not kill. */
+static void block_signals(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+        sigaddset(&set, handled_signals[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= DESCRIPTORS_WANTED)
+        return;
+    limit.rlim_cur = limit.rlim_max < DESCRIPTORS_WANTED ? limit.rlim_max : DESCRIPTORS_WANTED;
+    (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+struct process {
+    struct service *service;
+    bool is_stopping;
+};
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *user)
+{
+    struct process *process = user;
+    struct error error;
+
+    (void)source;
+    if (info->ssi_signo == SIGHUP)
+        (void)process->service->reload(process->service, &error); /* it logs */
+    else
+        process->is_stopping = true;
+    return 0;
+}
+
+static bool watch_signals(struct process *process, struct error *error)
+{
+    int result = 0;
+
+    for (size_t i = 0; result >= 0 && i < COUNT_OF(handled_signals); i++)
+        result = sd_event_add_signal(loop_get(), NULL, handled_signals[i], on_signal, process);
+    if (result >= 0)
+        result = sd_event_set_watchdog(loop_get(), true);
+    return result >= 0 || fail(error, "cannot watch for signals: %s", strerror(-result));
+}
+
+/* Not sd_event_exit: the parts still use the loop's timers while they shut down. */
+static bool run_until_stopped(const struct process *process, struct error *error)
+{
+    int result = 0;
+
+    while (result >= 0 && !process->is_stopping)
+        result = sd_event_run(loop_get(), UINT64_MAX);
+    (void)sd_notify(false, "STOPPING=1\nSTATUS=stopping");
+    return result >= 0 || fail(error, "the event loop failed: %s", strerror(-result));
+}
+
+/* Takes over the reference to the config, so that a reload can free its keys. */
+static bool serve(struct config *config, const char *path, struct error *error)
+{
+    struct process process = { 0 };
+
+    raise_descriptor_limit();
+    if (loop_init(error) && activation_init(error) && watch_signals(&process, error))
+        process.service = service_start(config, path, error);
+    config_unref(config);
+
+    bool ok = process.service && run_until_stopped(&process, error);
+    if (process.service)
+        service_stop(process.service);
+    activation_fini();
+    loop_fini();
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments = { 0 };
+    struct error error;
+    int status = parse_arguments(&arguments, argc, argv);
+
+    if (status != KEEP_GOING)
+        return status;
+    if (!arguments.check)
+        block_signals();
+    struct config *config = config_load(arguments.path, &error);
+    if (config && arguments.check) {
+        config_unref(config);
+        return print("The configuration is valid.\n");
+    }
+    status = !config ? EXIT_CONFIG : serve(config, arguments.path, &error) ? 0 : EXIT_FAILURE;
+    if (status != EXIT_SUCCESS) {
+        log_line(LOG_ERR, "%s", error.text);
+        error.text[strcspn(error.text, "\n")] = '\0';
+        (void)sd_notifyf(false, "STATUS=%s", error.text);
+    }
+    return status;
+}

@@ -1,0 +1,315 @@
+#include "daemon/service.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+#include <time.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/keys/state.h"
+#include "daemon/system/activation.h"
+#include "daemon/system/files.h"
+#include "daemon/system/user.h"
+
+typedef struct listener *listener_new_fn(struct service *service,
+                                         const struct listen_config *config, struct error *error);
+
+static listener_new_fn *const constructors[] = {
+    [SCHEME_DNS] = dns_listener_new,
+    [SCHEME_COAP] = doc_listener_new,
+    [SCHEME_COAPS] = doc_listener_new,
+    [SCHEME_VARLINK] = varlink_listener_new,
+};
+
+/* A configuration, with the listener of each of its sections; NULL where the port was taken. */
+struct generation {
+    struct config *config;
+    struct listener *listeners[CONFIG_LISTENERS_MAX];
+};
+
+struct daemon {
+    struct service service;
+    const char *path;
+    struct generation current;
+    struct listener *varlink, *nss;
+};
+
+static void close_listener(struct listener *listener)
+{
+    if (!listener)
+        return;
+    struct config *config = listener->config ? listener->config->owner : NULL;
+
+    listener->ops->free(listener);
+    config_unref(config);
+}
+
+static struct listener *open_listener(struct daemon *daemon, const struct listen_config *section,
+                                      struct error *error)
+{
+    struct listener *listener = constructors[section->uri.scheme](&daemon->service, section, error);
+
+    if (listener) {
+        listener->config = section;
+        config_ref(section->owner);
+        log_line(LOG_DEBUG, "listening on %s", section->uri.text);
+    }
+    return listener;
+}
+
+static bool move_listener(struct listener *listener, const struct listen_config *section,
+                          struct error *error)
+{
+    struct config *previous = listener->config->owner;
+
+    if (listener->ops->reload && !listener->ops->reload(listener, section, error))
+        return fail_within(error, "%s", section->uri.text);
+    listener->config = section;
+    config_ref(section->owner);
+    config_unref(previous);
+    return true;
+}
+
+/* The slot of the section with the same socket, or NULL. */
+static struct listener *const *find_slot(const struct generation *generation, const struct uri *uri)
+{
+    for (size_t i = 0; generation->config && i < generation->config->listener_count; i++)
+        if (uri_same_socket(&generation->config->listeners[i].uri, uri))
+            return &generation->listeners[i];
+    return NULL;
+}
+
+/*
+ * Another resolver may hold port 53, and NSS and varlink are still worth having then. But a reload
+ * must not trade a port that works for one that does not.
+ */
+static bool may_stay_closed(const struct generation *old, const struct uri *uri)
+{
+    return uri->scheme == SCHEME_DNS && (!old->config || find_slot(old, uri));
+}
+
+/* Gives `next` its listeners: new ones, and those of the present generation that it keeps. */
+static bool open_listeners(struct daemon *daemon, struct generation *next, struct error *error)
+{
+    for (size_t i = 0; i < next->config->listener_count; i++) {
+        const struct listen_config *section = &next->config->listeners[i];
+        struct listener *const *kept = find_slot(&daemon->current, &section->uri);
+
+        next->listeners[i] = kept && *kept ? *kept : open_listener(daemon, section, error);
+        if (next->listeners[i])
+            continue;
+        if (!may_stay_closed(&daemon->current, &section->uri))
+            return false;
+        log_line(LOG_ERR, "%s; going on without plain DNS there until a reload", error->text);
+    }
+    return true;
+}
+
+static bool move_listeners(const struct generation *generation, struct error *error)
+{
+    for (size_t i = 0; i < generation->config->listener_count; i++) {
+        struct listener *listener = generation->listeners[i];
+        const struct listen_config *section = &generation->config->listeners[i];
+
+        if (listener && listener->config != section && !move_listener(listener, section, error))
+            return false;
+    }
+    return true;
+}
+
+/* Ends a generation, except for the listeners that it shares with the survivor. */
+static void retire(struct generation *generation, const struct generation *survivor)
+{
+    for (size_t i = 0; generation->config && i < generation->config->listener_count; i++) {
+        struct listener *const *kept = find_slot(survivor, &generation->config->listeners[i].uri);
+
+        if (!kept || *kept != generation->listeners[i])
+            close_listener(generation->listeners[i]);
+    }
+    config_unref(generation->config);
+}
+
+static bool text_differs(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) != 0 : a != b;
+}
+
+static bool check_reloadable(const struct resolver_config *old, const struct resolver_config *next,
+                             struct error *error)
+{
+    const struct {
+        const char *key;
+        bool changed;
+    } fixed[] = {
+        { "RuntimeDirectory", text_differs(old->runtime_directory, next->runtime_directory) },
+        { "StateDirectory", text_differs(old->state.directory, next->state.directory) },
+        { "User", text_differs(old->user, next->user) },
+        { "Instance", old->state.instance != next->state.instance ||
+                          old->state.instance_count != next->state.instance_count },
+    };
+
+    for (size_t i = 0; i < COUNT_OF(fixed); i++)
+        if (fixed[i].changed)
+            return fail(error, "a change of %s= needs a restart", fixed[i].key);
+    return true;
+}
+
+/* Whatever can fail comes before anything is closed, so a failure leaves things as they were. */
+static bool switch_to(struct daemon *daemon, struct config *config, struct error *error)
+{
+    struct generation old = daemon->current, next = { .config = config_ref(config) };
+    struct error undo_error;
+
+    if (check_reloadable(&old.config->resolver, &config->resolver, error) &&
+        open_listeners(daemon, &next, error) && move_listeners(&next, error) &&
+        resolver_reload(daemon->service.resolver, config, error)) {
+        daemon->current = next;
+        retire(&old, &next);
+        return true;
+    }
+    if (!move_listeners(&old, &undo_error))
+        log_line(LOG_ERR, "a listener keeps its new settings: %s", undo_error.text);
+    retire(&next, &old);
+    return false;
+}
+
+static const struct listener *get_listener(const struct service *service, size_t index)
+{
+    const struct generation *current = &((const struct daemon *)service)->current;
+
+    for (size_t i = 0; i < current->config->listener_count; i++)
+        if (current->listeners[i] && index-- == 0)
+            return current->listeners[i];
+    return NULL;
+}
+
+static void announce(const struct daemon *daemon, const char *event)
+{
+    const struct config *config = daemon->current.config;
+    size_t open = 0;
+    char status[128];
+
+    while (get_listener(&daemon->service, open))
+        open++;
+    text_format(status, sizeof status, "%s: %zu of %zu listeners open, %zu upstream%s", event, open,
+                config->listener_count, config->upstream_count,
+                config->upstream_count == 1 ? "" : "s");
+    log_line(LOG_INFO, "%s", status);
+    activation_refuse_unused();
+    (void)sd_notifyf(false, "READY=1\nSTATUS=%s", status);
+}
+
+static void announce_reloading(void)
+{
+    struct timespec now;
+
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    (void)sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
+                     (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
+}
+
+static bool reload(struct service *service, struct error *error)
+{
+    struct daemon *daemon = (struct daemon *)service;
+
+    announce_reloading();
+    struct config *config = config_load(daemon->path, error);
+    bool ok = config && switch_to(daemon, config, error);
+
+    config_unref(config);
+    if (!ok)
+        log_line(LOG_ERR, "%s", error->text);
+    announce(daemon, ok ? "reloaded" : "reload failed, keeping the old configuration");
+    return ok;
+}
+
+static bool uses_oscore(const struct config *config)
+{
+    for (size_t i = 0; i < config->listener_count; i++)
+        if (scheme_traits(config->listeners[i].uri.scheme) & TRAIT_COAP)
+            return true; /* its keys may come with a reload */
+    for (size_t i = 0; i < config->upstream_count; i++)
+        if (config->upstreams[i].security.oscore.count)
+            return true;
+    return false;
+}
+
+/* A failure here only makes OSCORE keys unusable, and their first use says so again. */
+static void prepare_state(const struct user *user, const char *directory)
+{
+    struct error error = { "out of memory" };
+    char *folder = path_join(directory, STATE_FOLDER);
+
+    if (!folder || !user_take_folder(user, directory, 0755, &error) ||
+        !user_take_folder(user, folder, 0700, &error))
+        log_line(LOG_WARNING, "StateDirectory=: %s", error.text);
+    free(folder);
+}
+
+static bool drop_root(const struct config *config, struct error *error)
+{
+    const struct resolver_config *settings = &config->resolver;
+    struct user user;
+
+    if (!settings->user)
+        return true;
+    if (!user_find(&user, settings->user, error) ||
+        !user_take_folder(&user, settings->runtime_directory, 0755, error))
+        return false;
+    if (uses_oscore(config))
+        prepare_state(&user, settings->state.directory);
+    return user_become(&user, error);
+}
+
+static bool start(struct daemon *daemon, struct config *config, struct error *error)
+{
+    struct service *service = &daemon->service;
+
+    if (!(service->resolver = resolver_new(config, error)))
+        return false;
+    struct generation first = { .config = config_ref(config) };
+    bool ok = open_listeners(daemon, &first, error);
+
+    daemon->current = first;
+    return ok && drop_root(config, error) &&
+           (daemon->varlink = varlink_listener_new(service, NULL, error)) &&
+           (daemon->nss = nss_listener_new(service, error));
+}
+
+struct service *service_start(struct config *config, const char *path, struct error *error)
+{
+    struct daemon *daemon = calloc(1, sizeof *daemon);
+
+    if (!daemon) {
+        fail(error, "out of memory");
+        return NULL;
+    }
+    daemon->service = (struct service){
+        .started_ms = now_ms(),
+        .reload = reload,
+        .get_listener = get_listener,
+    };
+    daemon->path = path;
+    if (!start(daemon, config, error)) {
+        service_stop(&daemon->service);
+        return NULL;
+    }
+    if (config->upstream_count == 0)
+        log_line(LOG_NOTICE, "%s has no [Upstream], so only local names resolve", config->path);
+    announce(daemon, "ready");
+    return &daemon->service;
+}
+
+void service_stop(struct service *service)
+{
+    struct daemon *daemon = (struct daemon *)service;
+
+    close_listener(daemon->nss);
+    close_listener(daemon->varlink);
+    retire(&daemon->current, &(struct generation){ 0 });
+    if (service->resolver)
+        resolver_free(service->resolver);
+    free(daemon);
+}
