@@ -30,6 +30,7 @@ struct nss_listener {
 struct connection {
     struct nss_listener *nss;
     struct stream *stream;
+    uid_t uid;
     struct doc_host_request request;
     struct host_lookup *lookup;
     bool asked;
@@ -117,6 +118,7 @@ static void ask(struct connection *connection)
         .name = by_name ? (const char *)request->data : NULL,
         .address = by_name ? NULL : request->data,
         .family = address_len == 4 ? AF_INET : AF_INET6,
+        .client = (uint64_t)connection->uid + 1,
         .on_result = on_result,
         .user = connection,
     };
@@ -150,9 +152,8 @@ static void *on_open(void *user, struct stream *stream, const struct stream_peer
 {
     struct connection *connection = malloc(sizeof *connection);
 
-    (void)peer;
     if (connection)
-        *connection = (struct connection){ .nss = user, .stream = stream };
+        *connection = (struct connection){ .nss = user, .stream = stream, .uid = peer->uid };
     return connection;
 }
 

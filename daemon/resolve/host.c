@@ -149,6 +149,7 @@ static void ask(struct host_lookup *lookup, struct part *part)
 {
     struct query query = {
         .question = part->chain.question,
+        .client = lookup->query.client,
         .on_answer = on_answer,
         .on_trace = lookup->query.on_trace ? on_trace : NULL,
         .user = part,
