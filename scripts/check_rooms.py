@@ -8,15 +8,8 @@ from pathlib import Path
 
 CORE = ("include/", "src/")
 BASE = (*CORE, "daemon/base/")
-SERVICES = (
-    *BASE,
-    "daemon/config/",
-    "daemon/format/",
-    "daemon/keys/",
-    "daemon/system/",
-    "daemon/text/",
-    "daemon/tls/",
-)
+SETUP = (*BASE, "daemon/config/", "daemon/keys/", "daemon/system/", "daemon/tls/")
+SERVICES = (*SETUP, "daemon/format/", "daemon/text/")
 
 # What each room may include besides itself. A file belongs to the first room that it lies in.
 ROOMS: dict[str, tuple[str, ...]] = {
@@ -26,10 +19,10 @@ ROOMS: dict[str, tuple[str, ...]] = {
     "daemon/base/": CORE,
     "daemon/format/": BASE,
     "daemon/text/": BASE,
-    "daemon/keys/": BASE,
-    "daemon/tls/": (*BASE, "daemon/keys/"),
-    "daemon/config/": (*BASE, "daemon/keys/", "daemon/tls/"),
-    "daemon/system/": SERVICES,
+    "daemon/config/": SETUP,
+    "daemon/keys/": SETUP,
+    "daemon/system/": SETUP,
+    "daemon/tls/": SETUP,
     "daemon/coap/": SERVICES,
     "daemon/proxy/": (*SERVICES, "daemon/coap/"),
     "daemon/upstream/": (*SERVICES, "daemon/coap/"),
@@ -37,8 +30,11 @@ ROOMS: dict[str, tuple[str, ...]] = {
     "daemon/listen/": (*SERVICES, "daemon/resolve/", "daemon/proxy/"),
     "daemon/docctl/": (*CORE, "daemon/"),
     "daemon/main.c": (*CORE, "daemon/"),
+    "daemon/service.": (*CORE, "daemon/"),
 }
 
+# The core makes do with these, but for the crypto port and what the daemon shares with the plugin.
+HOSTED = ("src/port/", "src/host/")
 FREESTANDING = ("limits.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
 
 # Where each library's headers may appear.
@@ -56,15 +52,18 @@ LIBRARIES: dict[str, tuple[str, ...]] = {
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 
 
-def may_include_own(room: str, header: str) -> bool:
-    return posixpath.normpath(header).startswith((room, *ROOMS[room]))
+def may_include_own(file: str, room: str, header: str) -> bool:
+    header = posixpath.normpath(header)
+    if room == "src/" and header.startswith("src/host/"):
+        return file.startswith("src/host/")
+    return header.startswith((room, *ROOMS[room]))
 
 
 def may_include_system(file: str, header: str) -> bool:
     for library, users in LIBRARIES.items():
         if header.startswith(library):
             return file.startswith(users)
-    is_portable = file.startswith(CORE) and not file.startswith("src/port/")
+    is_portable = file.startswith(CORE) and not file.startswith(HOSTED)
     return not is_portable or header in FREESTANDING
 
 
@@ -72,7 +71,7 @@ def may_include(file: str, room: str, header: str, *, quoted: bool) -> bool:
     if header.startswith("doc/"):
         return True
     if quoted or Path(header).exists():
-        return may_include_own(room, header)
+        return may_include_own(file, room, header)
     return may_include_system(file, header)
 
 
