@@ -10,6 +10,11 @@
 #include <cmocka.h>
 #include <json.h>
 
+/* cmocka's macro would hide the daemon's function of that name. */
+#undef fail
+#undef fail_msg
+#define fail_msg(...) (print_error(__VA_ARGS__), print_error("\n"), _fail(__FILE__, __LINE__))
+
 struct bytes {
     uint8_t data[4096];
     size_t len;
