@@ -38,6 +38,9 @@ static void on_problem(void *user, const char *text)
     struct doc_upstream *doc = user;
 
     upstream_note_error(&doc->upstream, "%s", text);
+    /* Some servers meet what they take for a replay with silence. */
+    if (doc->sequence)
+        sequence_catch_up(doc->sequence);
 }
 
 static void on_answer(void *user)
