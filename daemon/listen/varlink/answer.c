@@ -74,7 +74,9 @@ static void add_failure(json_object *out, enum host_outcome outcome, const struc
 
     if (outcome == HOST_CNAME_LOOP)
         reason = "its CNAME records form a loop, or too long a chain";
-    json_add_text(out, "failure", names[from->failure]);
+    if (outcome == HOST_BAD_NAME)
+        reason = "not a host name, so it can only be looked up by type";
+    json_add_text(out, "failure", outcome == HOST_BAD_NAME ? "bad_name" : names[from->failure]);
     json_add_text(out, "reason", reason);
 }
 

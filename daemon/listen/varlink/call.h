@@ -13,6 +13,7 @@ struct call {
     struct service *service;
     struct listener *listener;
     struct stream *stream;
+    uint64_t client; /* as in struct query */
     bool privileged; /* the peer is root or our own user */
 
     json_object *message;    /* NULL between calls */

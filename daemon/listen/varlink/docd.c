@@ -31,6 +31,7 @@ static void run_query(struct call *call)
         return;
     inquiry->on_reply = on_query_reply;
     inquiry->user = call;
+    inquiry->client = call->client;
 
     const char *invalid = inquiry_start(inquiry, call->service->resolver, call->parameters);
     if (invalid) {
@@ -113,22 +114,14 @@ struct reload {
     struct timer timer;
     struct service *service;
     struct call *call; /* NULL once the connection has ended */
-    bool running;
 };
 
-static void free_reload(struct reload *reload)
-{
-    timer_fini(&reload->timer);
-    free(reload);
-}
-
-static void cancel_reload(struct call *call)
+/* It goes ahead even so: a oneway caller does not wait. */
+static void forget_caller(struct call *call)
 {
     struct reload *reload = call->pending;
 
     reload->call = NULL;
-    if (!reload->running)
-        free_reload(reload);
 }
 
 static void run_reload(void *user)
@@ -136,18 +129,18 @@ static void run_reload(void *user)
     struct reload *reload = user;
     struct error error;
 
-    reload->running = true;
     bool done = reload->service->reload(reload->service, &error);
     if (reload->call && done)
         call_reply(reload->call, json_object_new_object());
     else if (reload->call)
         call_fail_text(reload->call, "io.docd.ReloadFailed", "reason", error.text);
-    free_reload(reload);
+    timer_fini(&reload->timer);
+    free(reload);
 }
 
 static void start_reload(struct call *call)
 {
-    struct reload *reload = call_defer(call, sizeof *reload, cancel_reload);
+    struct reload *reload = call_defer(call, sizeof *reload, forget_caller);
     if (!reload)
         return;
     reload->service = call->service;

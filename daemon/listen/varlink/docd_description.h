@@ -9,7 +9,7 @@ static const char docd_description[] =
     "\n"
     "type Family (ipv4, ipv6)\n"
     "type Outcome (found, no_name, no_data, failed)\n"
-    "type Failure (no_upstream, timeout, upstream, overload, bad_answer)\n"
+    "type Failure (no_upstream, timeout, upstream, overload, bad_answer, bad_name)\n"
     "type Source (local, hosts, cache, stale, upstream)\n"
     "type Direction (sent, received)\n"
     "type UpstreamState (unused, up, down)\n"

@@ -66,7 +66,7 @@ static void on_host(void *user, const struct host_result *result)
     finish(self);
 }
 
-const uint8_t *inquiry_address_bytes(const struct address *address, size_t *len)
+static const uint8_t *address_bytes(const struct address *address, size_t *len)
 {
     bool ipv4 = address->sa.sa_family == AF_INET;
 
@@ -82,7 +82,7 @@ static bool read_name(struct inquiry *self, const char *name)
         self->address = (struct address){ 0 };
         return doc_dns_name_from_text(self->question.name, name) > 0;
     }
-    const uint8_t *bytes = inquiry_address_bytes(&self->address, &len);
+    const uint8_t *bytes = address_bytes(&self->address, &len);
     return doc_dns_name_from_address(self->question.name, bytes, len) > 0;
 }
 
@@ -116,6 +116,7 @@ static void ask_records(struct inquiry *self, struct resolver *resolver, json_ob
     char type[MNEMONIC_MAX];
     struct query query = { .question = self->question,
                            .dnssec_ok = json_get_bool(parameters, "dnssec"),
+                           .client = self->client,
                            .on_answer = on_answer,
                            .on_trace = self->trace ? on_trace : NULL,
                            .user = self };
@@ -131,6 +132,7 @@ static void ask_host(struct inquiry *self, struct resolver *resolver, json_objec
         .name = json_get_text(parameters, "name"),
         .family = read_family(parameters),
         .no_search = json_get(parameters, "search") && !json_get_bool(parameters, "search"),
+        .client = self->client,
         .on_result = on_host,
         .on_trace = self->trace ? on_trace : NULL,
         .user = self,
@@ -138,7 +140,7 @@ static void ask_host(struct inquiry *self, struct resolver *resolver, json_objec
 
     if (self->address.sa.sa_family != AF_UNSPEC) {
         query.name = NULL;
-        query.address = inquiry_address_bytes(&self->address, &len);
+        query.address = address_bytes(&self->address, &len);
         query.family = self->address.sa.sa_family;
     }
     host_ask(resolver, &query, &self->host_lookup);

@@ -5,11 +5,12 @@
 #include "daemon/resolve/host.h"
 #include "daemon/text/json.h"
 
-/* The caller's memory, which must not move. Zero it and set the first two fields. */
+/* The caller's memory, which must not move. Zero it and set the first group of fields. */
 struct inquiry {
     /* Takes over the reply, which may not be whole. It may free the inquiry. */
     void (*on_reply)(void *user, json_object *reply);
     void *user;
+    uint64_t client; /* as in struct query */
 
     json_object *answer, *trace;
     uint64_t started_us;
@@ -23,8 +24,5 @@ struct inquiry {
 const char *inquiry_start(struct inquiry *inquiry, struct resolver *resolver,
                           json_object *parameters);
 void inquiry_cancel(struct inquiry *inquiry);
-
-/* The 4 or 16 bytes of an address. */
-const uint8_t *inquiry_address_bytes(const struct address *address, size_t *len);
 
 #endif

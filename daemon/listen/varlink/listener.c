@@ -24,6 +24,7 @@ static void *open_connection(void *user, struct stream *stream, const struct str
         *call = (struct call){ .service = self->service,
                                .listener = &self->listener,
                                .stream = stream,
+                               .client = (uint64_t)peer->uid + 1,
                                .privileged = peer->uid == 0 || peer->uid == geteuid() };
     return call;
 }

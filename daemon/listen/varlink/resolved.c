@@ -7,7 +7,6 @@
 
 #include "daemon/listen/varlink/answer.h"
 #include "daemon/listen/varlink/call.h"
-#include "daemon/listen/varlink/inquiry.h"
 #include "daemon/listen/varlink/resolved_record.h"
 #include "daemon/text/record.h"
 #include "daemon/text/types.h"
@@ -125,26 +124,6 @@ static void on_addresses(void *user, const struct host_result *result)
     reply(call, out, &result->from, result->authenticated);
 }
 
-/* An address in place of a name resolves to itself. */
-static bool resolve_literal(struct call *call, const char *name)
-{
-    struct address parsed;
-    size_t len;
-
-    if (strchr(name, '%') || !address_parse(&parsed, name, 0))
-        return false;
-    struct host_address address = { .family = parsed.sa.sa_family };
-    const uint8_t *bytes = inquiry_address_bytes(&parsed, &len);
-    memcpy(address.bytes, bytes, len);
-    on_addresses(call, &(struct host_result){ .outcome = HOST_FOUND,
-                                              .names = &name,
-                                              .name_count = 1,
-                                              .addresses = &address,
-                                              .address_count = 1,
-                                              .from.source = SOURCE_LOCAL });
-    return true;
-}
-
 static void resolve_hostname(struct call *call)
 {
     int64_t family = json_get_int(call->parameters, "family");
@@ -152,6 +131,7 @@ static void resolve_hostname(struct call *call)
         .name = json_get_text(call->parameters, "name"),
         .family = (int)family,
         .no_search = json_get_int(call->parameters, "flags") & FLAG_NO_SEARCH,
+        .client = call->client,
         .on_result = on_addresses,
         .user = call,
     };
@@ -161,7 +141,7 @@ static void resolve_hostname(struct call *call)
         return;
     }
     struct pending *pending = admit(call);
-    if (pending && !resolve_literal(call, query.name))
+    if (pending)
         host_ask(call->service->resolver, &query, &pending->host_lookup);
 }
 
@@ -196,9 +176,11 @@ static void resolve_address(struct call *call)
     int64_t family = json_get_int(call->parameters, "family");
     json_object *address = json_get(call->parameters, "address");
     uint8_t bytes[16];
-    struct host_query query = {
-        .address = bytes, .family = (int)family, .on_result = on_names, .user = call
-    };
+    struct host_query query = { .address = bytes,
+                                .family = (int)family,
+                                .client = call->client,
+                                .on_result = on_names,
+                                .user = call };
 
     if (family != AF_INET && family != AF_INET6) {
         call_fail_parameter(call, "family");
@@ -257,6 +239,7 @@ static void resolve_record(struct call *call)
     int64_t type = json_get_int(given, "type");
     int64_t rclass = json_get(given, "class") ? json_get_int(given, "class") : DOC_DNS_CLASS_IN;
     struct query query = { .question = { .type = (uint16_t)type, .rclass = DOC_DNS_CLASS_IN },
+                           .client = call->client,
                            .on_answer = on_records,
                            .user = call };
 

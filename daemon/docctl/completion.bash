@@ -1,0 +1,68 @@
+# bash completion for docctl(1)
+
+# The values of a flag. Fails if the flag takes none.
+_docctl_value() {
+    local flag=$1 typed=$2 choices='' folder
+    case $flag in
+    -t | --type)
+        choices='A AAAA ANY CAA CNAME DNSKEY DS HTTPS MX NAPTR NS PTR SOA SRV SSHFP SVCB TLSA TXT'
+        typed=${typed^^}
+        ;;
+    --method) choices='fetch post get' ;;
+    --format) choices='dns cbor' ;;
+    --block-size) choices='16 32 64 128 256 512 1024' ;;
+    --ttl-mode) choices='subtract doh-like' ;;
+    --instance)
+        for folder in /run/docd-*/; do
+            [[ -d $folder ]] && folder=${folder%/} && choices+=" ${folder#/run/docd-}"
+        done
+        ;;
+    --oscore | --psk | --ca | --certificate | --private-key) compopt -o default 2>/dev/null ;;
+    --state-directory) compopt -o dirnames 2>/dev/null ;;
+    --address | --bootstrap | --timeout | --proxy) ;;
+    *) return 1 ;;
+    esac
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$typed")
+    return 0
+}
+
+_docctl() {
+    local typed=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+    local verbs='query status statistics show-cache flush-caches monitor log-level reload doctor
+                 keygen discover'
+    local connection='--oscore --psk --ca --certificate --private-key --address --bootstrap
+                      --timeout'
+    local flags='--instance --help --version' choices='' verb='' i
+
+    # bash splits --flag=value into three words.
+    [[ $typed == = ]] && typed=''
+    [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
+    _docctl_value "$previous" "$typed" && return
+
+    for ((i = 1; i < COMP_CWORD; i++)); do
+        [[ ${COMP_WORDS[i - 1]} == --instance || ${COMP_WORDS[i - 1]} == = ]] && continue
+        [[ " $verbs " == *[[:space:]]"${COMP_WORDS[i]}"[[:space:]]* ]] && verb=${COMP_WORDS[i]} && break
+    done
+    case $verb in
+    '') choices=$verbs ;;
+    query)
+        flags+=" --type --ipv4 --ipv6 --no-search --dnssec --short --trace --json $connection
+                 --unprotected --method --format --block-size --proxy --confirmable --ttl-mode
+                 --state-directory"
+        ;;
+    discover) flags+=" --json $connection" ;;
+    status | statistics | show-cache | monitor | doctor) flags+=' --json' ;;
+    log-level)
+        flags+=' --json'
+        [[ $previous == log-level ]] && choices='err warning notice info debug'
+        ;;
+    keygen)
+        flags+=' --c-header'
+        [[ $previous == keygen ]] && choices='oscore psk'
+        ;;
+    esac
+    [[ $typed == -* ]] && choices=$flags
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$typed")
+}
+
+complete -F _docctl docctl
