@@ -1,7 +1,5 @@
 #include "src/coap/message.h"
 
-#include <string.h>
-
 enum { VERSION = 1 };
 
 /* An option's delta and length are nibbles, extended by one or two bytes (section 3.1). */
@@ -62,7 +60,7 @@ enum doc_status doc_coap_parse(struct doc_coap_message *m, uint8_t *buf, size_t 
         (h->code == DOC_COAP_EMPTY && len > 4))
         return DOC_MALFORMED;
     h->token_len = (uint8_t)token_len;
-    memcpy(h->token, buf + 4, token_len);
+    doc_copy(h->token, buf + 4, token_len);
     return doc_coap_parse_body(m, buf + 4 + token_len, len - 4 - token_len);
 }
 

@@ -1,7 +1,5 @@
 #include "src/dns/name.h"
 
-#include <string.h>
-
 #include "src/dns/message.h"
 
 enum { POINTER = 0xc0, POINTERS_MAX = 127 };
@@ -42,7 +40,7 @@ size_t doc_dns_name_read(struct doc_reader *r, uint8_t *out)
         if (!label || label_len > DOC_DNS_LABEL_MAX || len + 1 + label_len > DOC_DNS_NAME_MAX)
             break;
         if (out)
-            memcpy(out + len, label - 1, 1 + label_len);
+            doc_copy(out + len, label - 1, 1 + label_len);
         len += 1 + label_len;
         if (pointers == 0)
             r->pos = at.pos;

@@ -46,12 +46,11 @@ void doc_dns_rdata_skip_lead(struct doc_reader *r, const struct doc_dns_layout *
 
 static void expand_name(struct doc_reader *r, struct doc_writer *out)
 {
-    size_t pos = r->pos;
+    struct doc_reader again = *r;
     size_t len = doc_dns_name_read(r, NULL);
-    uint8_t *name = out && len > 0 ? doc_writer_reserve(out, len) : NULL;
 
-    if (name)
-        doc_dns_get_name(r->buf, r->len, pos, name);
+    if (out && len > 0)
+        doc_dns_name_read(&again, doc_writer_reserve(out, len));
 }
 
 static bool has_wrong_address_len(const struct doc_dns_record *record)

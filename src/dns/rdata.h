@@ -6,8 +6,7 @@
 
 /* Such data is `lead` fixed bytes, `strings` character strings, `names` names, and a tail. */
 struct doc_dns_layout {
-    uint16_t type;
-    uint8_t lead, strings, names;
+    uint8_t type, lead, strings, names;
     int8_t tail;   /* its length, or -1 for any */
     bool compress; /* whether a writer may compress the names */
 };

@@ -67,7 +67,7 @@ static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
 {
     const struct doc_endpoint *e = x->endpoint;
 
-    if (pass & OUTER)
+    if (DOC_WITH_PROXY && (pass & OUTER))
         put_text(w, DOC_COAP_URI_HOST, e->host);
     if ((pass & INNER) && x->cached.len > 0)
         doc_coap_put_option(w, DOC_COAP_ETAG, x->cached.bytes, x->cached.len);

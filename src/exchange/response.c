@@ -31,7 +31,7 @@ static bool take_echo(struct doc_endpoint *e, const struct doc_coap_message *m, 
 
     if (!doc_coap_find(m, DOC_COAP_ECHO, &echo) || echo.len == 0 || echo.len > sizeof e->echo)
         return false;
-    memcpy(e->echo, echo.value, echo.len);
+    doc_copy(e->echo, echo.value, echo.len);
     e->echo_len = (uint8_t)echo.len;
     e->echo_is_outer = is_outer;
     return true;
@@ -146,7 +146,7 @@ static void read_etag(const struct doc_coap_message *m, struct doc_etag *etag)
     memset(etag, 0, sizeof *etag);
     if (doc_coap_find(m, DOC_COAP_ETAG, &option) && option.len <= sizeof etag->bytes) {
         etag->len = (uint8_t)option.len;
-        memcpy(etag->bytes, option.value, option.len);
+        doc_copy(etag->bytes, option.value, option.len);
     }
 }
 
@@ -196,8 +196,7 @@ static enum doc_status read_content(struct doc_exchange *x, const struct doc_coa
         return restart(x);
     if (m->payload_len > x->body_cap - x->body_len)
         return DOC_NO_SPACE;
-    if (m->payload_len > 0)
-        memmove(x->body + x->body_len, m->payload, m->payload_len);
+    doc_copy(x->body + x->body_len, m->payload, m->payload_len);
     x->body_len += m->payload_len;
     if (block.more)
         x->block2_size = (uint16_t)size;

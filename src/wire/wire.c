@@ -48,12 +48,28 @@ uint8_t *doc_writer_reserve(struct doc_writer *w, size_t len)
     return w->buf + (w->len - len);
 }
 
+void doc_copy(void *to, const void *from, size_t len)
+{
+#ifdef __OPTIMIZE_SIZE__
+    bool backwards = (uintptr_t)to > (uintptr_t)from;
+
+    for (size_t done = 0; done < len; done++) {
+        size_t i = backwards ? len - 1 - done : done;
+
+        ((uint8_t *)to)[i] = ((const uint8_t *)from)[i];
+    }
+#else
+    if (len > 0)
+        memmove(to, from, len);
+#endif
+}
+
 void doc_writer_bytes(struct doc_writer *w, const void *bytes, size_t len)
 {
     uint8_t *p = len ? doc_writer_reserve(w, len) : NULL;
 
     if (p)
-        memmove(p, bytes, len);
+        doc_copy(p, bytes, len);
 }
 
 void doc_writer_uint(struct doc_writer *w, uint32_t value, size_t len)

@@ -34,6 +34,12 @@ void doc_writer_u8(struct doc_writer *w, uint8_t value);
 void doc_writer_u16(struct doc_writer *w, uint16_t value);
 void doc_writer_u32(struct doc_writer *w, uint32_t value);
 
+/*
+ * memmove, with no pointer needed for no bytes. What runs in firmware copies with this, because
+ * newlib's memcpy and memmove together would be a twentieth of the whole client.
+ */
+void doc_copy(void *to, const void *from, size_t len);
+
 /* For fields whose place has been checked already. */
 uint16_t doc_load_u16(const uint8_t *p);
 void doc_store_u16(uint8_t *p, uint16_t value);
