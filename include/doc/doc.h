@@ -27,14 +27,20 @@ enum {
 };
 
 /* Memory for the library's private state. Its build checks that the sizes are enough. */
+#define DOC_OPAQUE(bytes, pointers)                                                                \
+    union {                                                                                        \
+        uint64_t align;                                                                            \
+        unsigned char memory[(bytes) + (pointers) * sizeof(void *)];                               \
+    } opaque
+
 struct doc_client {
-    uint64_t opaque[28 + 2 * sizeof(void *)];
+    DOC_OPAQUE(240, 14);
 };
 struct doc_lookup {
-    uint64_t opaque[16 + 2 * sizeof(void *)];
+    DOC_OPAQUE(144, 12);
 };
 struct doc_answer {
-    uint64_t opaque[4 + 3 * sizeof(void *)];
+    DOC_OPAQUE(40, 30);
 };
 
 /* Setting up */
@@ -150,8 +156,8 @@ struct doc_payload {
 enum doc_status doc_query_write(struct doc_payload *query, const char *name, uint16_t type,
                                 bool cbor, void *buf, size_t cap);
 /* max_age is 60 if the response has no such option. The answer points into both payloads' data. */
-enum doc_status doc_answer_read(struct doc_answer *answer, const struct doc_payload *query,
-                                const struct doc_payload *response, uint32_t max_age);
+enum doc_status doc_answer_parse(struct doc_answer *answer, const struct doc_payload *query,
+                                 const struct doc_payload *response, uint32_t max_age);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,29 @@
+/* A question and a record by their places in a message, whichever format that has. */
+#ifndef DOC_CLIENT_ENTRY_H
+#define DOC_CLIENT_ENTRY_H
+
+#include "src/dns/message.h"
+
+/* A name, or a record's data: it starts at the cursor, and the cursor's buffer is its message. */
+struct doc_span {
+    struct doc_reader at;
+    bool is_cbor;
+};
+
+struct doc_subject {
+    struct doc_span name;
+    uint16_t type, rclass;
+};
+
+struct doc_entry {
+    struct doc_subject subject;
+    uint32_t ttl;
+    struct doc_span data;
+};
+
+static inline struct doc_span doc_classic_span(const uint8_t *msg, size_t pos, size_t end)
+{
+    return (struct doc_span){ { msg, end, pos, false }, false };
+}
+
+#endif

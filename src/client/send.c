@@ -1,0 +1,90 @@
+/* The sending half of CoAP's message layer: confirmable requests, their repeats, and timers. */
+#include "src/client/state.h"
+
+/* OSCORE binds a response to its request. Without it the token must (RFC 7252 section 5.3.1). */
+enum { PROTECTED_TOKEN_LEN = 2, RANDOM_TOKEN_LEN = 4 };
+
+static uint8_t *datagram_of(const struct doc_lookup_state *l)
+{
+    return l->exchange.body + l->exchange.body_len;
+}
+
+/* A new request has its own message ID, token and sequence number. */
+static enum doc_status write_request(struct doc_client_state *c, struct doc_lookup_state *l)
+{
+    struct doc_coap_header *header = &l->header;
+    struct doc_exchange *x = &l->exchange;
+    uint32_t sequence = 0;
+
+    header->type = DOC_COAP_CON;
+    header->id = c->next_id++;
+    header->token_len = RANDOM_TOKEN_LEN;
+    if (DOC_WITH_OSCORE && c->endpoint.oscore) {
+        enum doc_status status = doc_slots_take(&c->sequence, &c->port, &sequence);
+
+        if (status != DOC_OK)
+            return status;
+        header->token_len = PROTECTED_TOKEN_LEN;
+        doc_store_u16(header->token, header->id);
+    } else if (!c->port.random(c->port.user, header->token, header->token_len)) {
+        return DOC_RANDOM_FAILED;
+    }
+    l->phase = DOC_REQUEST_SENT;
+    return doc_exchange_write(x, header, sequence, datagram_of(l), x->body_cap - x->body_len,
+                              &l->datagram_len, &l->attempt);
+}
+
+/*
+ * Makes the datagram that is due. A server that has restarted, or has forgotten its response, can
+ * never answer the same bytes again; so a spent request is replaced, while the back-off goes on.
+ */
+static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_state *l)
+{
+    if (l->phase == DOC_REQUEST_UNWRITTEN || !doc_retransmit_next(&l->timer)) {
+        uint8_t random;
+
+        if (!c->port.random(c->port.user, &random, 1))
+            return DOC_RANDOM_FAILED;
+        doc_retransmit_start(&l->timer, c->ack_timeout_ms, random);
+    } else if (l->phase == DOC_REQUEST_SENT) {
+        return DOC_OK;
+    }
+    return write_request(c, l);
+}
+
+size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t **datagram)
+{
+    struct doc_client_state *c = (struct doc_client_state *)client;
+
+    if (c->reply_is_due) {
+        c->reply_is_due = false;
+        *datagram = c->reply;
+        return sizeof c->reply;
+    }
+    for (struct doc_lookup_state *l = c->lookups; l; l = l->next) {
+        if (now_ms < l->due_ms && now_ms < l->end_ms)
+            continue;
+        enum doc_status status = now_ms < l->end_ms ? prepare(c, l) : l->excuse;
+        if (status == DOC_OK) {
+            l->due_ms = now_ms + l->timer.wait_ms;
+            *datagram = datagram_of(l);
+            return l->datagram_len;
+        }
+        doc_lookup_end(c, l, status);
+    }
+    return 0;
+}
+
+uint64_t doc_client_deadline_ms(const struct doc_client *client)
+{
+    const struct doc_client_state *c = (const struct doc_client_state *)client;
+    uint64_t deadline_ms = c->reply_is_due ? 0 : UINT64_MAX;
+
+    for (const struct doc_lookup_state *l = c->lookups; l; l = l->next) {
+        if (l->due_ms < deadline_ms)
+            deadline_ms = l->due_ms;
+        if (l->end_ms < deadline_ms)
+            deadline_ms = l->end_ms;
+    }
+    return deadline_ms;
+}

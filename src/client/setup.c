@@ -1,0 +1,87 @@
+/* Turning a configuration into a client. */
+#include <string.h>
+
+#include "src/client/state.h"
+
+#define DEFAULT_TIMEOUT_MS UINT32_C(60000)
+
+static bool copy_id(struct doc_oscore_field *field, const struct doc_bytes *id)
+{
+    if (id->len > sizeof field->bytes)
+        return false;
+    field->len = (uint8_t)id->len;
+    doc_copy(field->bytes, id->data, id->len);
+    return true;
+}
+
+static enum doc_status use_key(struct doc_client_state *c, const struct doc_key *key)
+{
+    struct doc_oscore_params params = {
+        .master_secret = key->master_secret.data,
+        .master_secret_len = key->master_secret.len,
+        .master_salt = key->master_salt.data,
+        .master_salt_len = key->master_salt.len,
+        .id_context = key->id_context.data,
+        .id_context_len = key->id_context.len,
+    };
+
+    if (!c->port.load || !c->port.save || !copy_id(&params.sender_id, &key->sender_id) ||
+        !copy_id(&params.recipient_id, &key->recipient_id))
+        return DOC_INVALID;
+    c->endpoint.oscore = &c->oscore;
+    enum doc_status status = doc_oscore_derive(&c->oscore, &params);
+    return status == DOC_OK ? doc_slots_load(&c->sequence, &c->port) : status;
+}
+
+static enum doc_status check(const struct doc_config *config)
+{
+    unsigned block = config->block_size;
+
+    if ((!DOC_WITH_OSCORE && config->key) || (!DOC_WITH_BLOCKS && block != 0) ||
+        (!DOC_WITH_PROXY && config->origin_host) || (!DOC_WITH_CBOR && config->cbor) ||
+        (!DOC_WITH_CACHE && config->cache))
+        return DOC_UNSUPPORTED;
+    /* A forgotten key must not turn protection off. */
+    if (config->without_oscore == (config->key != NULL) || !config->port.random)
+        return DOC_INVALID;
+    if (block != 0 && (block < 16 || block > 1024 || (block & (block - 1)) != 0))
+        return DOC_INVALID;
+    return config->path && config->path[0] != '/' ? DOC_INVALID : DOC_OK;
+}
+
+static void copy_settings(struct doc_client_state *c, const struct doc_config *config)
+{
+    c->port = config->port;
+    c->cbor = config->cbor;
+    c->ack_timeout_ms = config->ack_timeout_ms ? config->ack_timeout_ms : DOC_COAP_ACK_TIMEOUT_MS;
+    c->timeout_ms = config->timeout_ms ? config->timeout_ms : DEFAULT_TIMEOUT_MS;
+    c->endpoint.method = DOC_COAP_FETCH;
+    c->endpoint.path = config->path;
+    c->endpoint.block_size = config->block_size;
+    if (DOC_WITH_PROXY && config->origin_host) {
+        c->endpoint.proxy_scheme = "coap";
+        c->endpoint.host = config->origin_host;
+        c->endpoint.port = config->origin_port;
+    }
+    if (DOC_WITH_CACHE && config->cache)
+        c->cache = (struct doc_client_cache){ config->cache, config->cache_size, 0 };
+}
+
+enum doc_status doc_client_init(struct doc_client *client, const struct doc_config *config)
+{
+    struct doc_client_state *c = memset(client, 0, sizeof *client);
+    enum doc_status status = check(config);
+    uint8_t random[2];
+
+    if (status != DOC_OK)
+        return status;
+    copy_settings(c, config);
+    /* The server may remember the message IDs from before a reset (RFC 7252 section 4.4). */
+    if (!c->port.random(c->port.user, random, sizeof random))
+        return DOC_RANDOM_FAILED;
+    c->next_id = c->next_tag = doc_load_u16(random);
+    if (DOC_WITH_OSCORE && config->key)
+        status = use_key(c, config->key);
+    c->ready = status == DOC_OK;
+    return status;
+}
