@@ -23,6 +23,7 @@ struct provenance {
     bool revalidated;
     enum answer_failure failure;
     const char *reason; /* for a failure, in plain words */
+    bool cname_loop;    /* the FAILURE_UPSTREAM is a CNAME loop, or too long a chain */
 };
 
 /* Valid during the callback only. */
@@ -40,6 +41,7 @@ struct query {
     struct doc_dns_question question; /* in any letter case */
     bool dnssec_ok, checking_disabled;
     bool for_device; /* from a DoC listener: no MinTTL=, no Families=, no shuffling */
+    bool refresh;    /* ask the upstream even if the cached answer is fresh */
     /*
      * Who asks, so that nobody takes all the room for open lookups: any number that stands for a
      * user, an address or a key. The port, unless 0, tells apart the programs of one client.

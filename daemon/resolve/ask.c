@@ -1,0 +1,87 @@
+/* The way of a question: local names, the cache, then an upstream. */
+#include "daemon/base/log.h"
+#include "daemon/resolve/flight.h"
+#include "daemon/resolve/respond.h"
+
+static bool is_family_off(const struct resolver *resolver, const struct query *query)
+{
+    const struct resolver_config *settings = resolver_settings(resolver);
+    uint16_t type = query->question.type;
+
+    return !query->for_device &&
+           ((type == DOC_DNS_A && !settings->ipv4) || (type == DOC_DNS_AAAA && !settings->ipv6));
+}
+
+static void respond_empty(struct resolver *resolver, const struct query *query,
+                          const struct cache_key *key, enum doc_dns_rcode rcode)
+{
+    respond(resolver, query,
+            empty_answer(key, rcode, (struct provenance){ .source = SOURCE_LOCAL }), 0);
+}
+
+static void respond_failure(struct resolver *resolver, const struct query *query,
+                            const struct cache_key *key, enum answer_failure failure,
+                            const char *reason)
+{
+    respond_stale_or(resolver, query, key, DOC_DNS_SERVFAIL,
+                     (struct provenance){ SOURCE_LOCAL, .failure = failure, .reason = reason });
+}
+
+static void ask_upstream(struct resolver *resolver, const struct flight_request *request,
+                         struct lookup **handle)
+{
+    const struct query *query = request->query;
+    bool all_down = routes_pick(resolver->routes, request->servers)->health.state == UPSTREAM_DOWN;
+
+    resolver->statistics.cache_misses++;
+    if (request->has_stale && all_down && !query->refresh) {
+        flight_refresh(resolver, request);
+        respond_failure(resolver, query, request->key, FAILURE_UPSTREAM, "the upstream is down");
+    } else if (!flight_ask(resolver, request, handle)) {
+        log_limited(LOG_WARNING, "refused a lookup: too many are open");
+        respond_failure(resolver, query, request->key, FAILURE_OVERLOAD,
+                        "too many lookups are open");
+    }
+}
+
+static void ask_beyond_cache(struct resolver *resolver, const struct query *query,
+                             const struct cache_key *key, const struct cache_entry *entry,
+                             struct lookup **handle)
+{
+    struct route route = routes_find(resolver->routes, key->question.name);
+    struct flight_request request = { query, key, route.servers,
+                                      may_serve_stale(resolver, entry, query->for_device) };
+
+    if (route.is_barred)
+        respond_empty(resolver, query, key, DOC_DNS_NXDOMAIN);
+    else if (route.servers == 0)
+        respond_failure(resolver, query, key, FAILURE_UPSTREAM,
+                        "no upstream is configured for this name");
+    else if (is_family_off(resolver, query))
+        respond_empty(resolver, query, key, DOC_DNS_NOERROR);
+    else
+        ask_upstream(resolver, &request, handle);
+}
+
+void resolver_ask(struct resolver *resolver, const struct query *query, struct lookup **handle)
+{
+    struct cache_key key;
+    struct answer local;
+
+    *handle = NULL;
+    resolver->statistics.queries++;
+    cache_key_init(&key, &query->question, query->dnssec_ok, query->checking_disabled);
+    if (local_answer(resolver, &key, query->for_device, &local)) {
+        respond(resolver, query, local, 0);
+        return;
+    }
+    if (resolver->routes->count == 0) {
+        respond_failure(resolver, query, &key, FAILURE_NO_UPSTREAM, "no upstream is configured");
+        return;
+    }
+    const struct cache_entry *entry = cache_find(&resolver->cache, &key);
+
+    if (query->refresh || is_family_off(resolver, query) ||
+        !respond_if_fresh(resolver, query, entry))
+        ask_beyond_cache(resolver, query, &key, entry, handle);
+}

@@ -1,0 +1,78 @@
+#include "daemon/resolve/inspect.h"
+
+#include "daemon/resolve/observe.h"
+#include "daemon/resolve/respond.h"
+
+struct resolver_statistics resolver_get_statistics(const struct resolver *resolver)
+{
+    struct resolver_statistics statistics = resolver->statistics;
+
+    statistics.cache_entries = resolver->cache.table.count;
+    statistics.cache_bytes = resolver->cache.bytes;
+    statistics.in_flight = resolver->flights_by_key.count;
+    return statistics;
+}
+
+bool resolver_get_upstream(const struct resolver *resolver, size_t index,
+                           struct upstream_status *status)
+{
+    if (index >= resolver->routes->count)
+        return false;
+
+    const struct server *server = &resolver->routes->servers[index];
+
+    *status = (struct upstream_status){
+        .upstream = server->upstream,
+        .state = server->health.state,
+        .queries = server->health.queries,
+        .answers = server->health.answers,
+        .failures = server->health.failures,
+    };
+    return true;
+}
+
+void resolver_each_cached(const struct resolver *resolver,
+                          void (*visit)(void *user, const struct cached_answer *entry), void *user)
+{
+    const struct cache_entry *entry;
+    uint64_t now = now_ms();
+
+    TAILQ_FOREACH(entry, &resolver->cache.entries, link) {
+        struct cached_answer answer = {
+            .message = entry->message,
+            .len = entry->len,
+            .dnssec_ok = entry->dnssec_ok,
+            .checking_disabled = entry->checking_disabled,
+            .age_s = cache_entry_age_s(entry, now),
+            .ttl_s = lifetime_s(resolver, entry->ttl_s, false),
+        };
+
+        visit(user, &answer);
+    }
+}
+
+void resolver_flush(struct resolver *resolver)
+{
+    cache_clear(&resolver->cache);
+    observers_renew(resolver->observers);
+    resolver_invalidate(resolver);
+}
+
+void resolver_invalidate(struct resolver *resolver)
+{
+    const struct resolver_subscriber *subscriber;
+
+    LIST_FOREACH(subscriber, &resolver->subscribers, link)
+        if (subscriber->on_invalidate)
+            subscriber->on_invalidate(subscriber->user);
+}
+
+void resolver_subscribe(struct resolver *resolver, struct resolver_subscriber *subscriber)
+{
+    LIST_INSERT_HEAD(&resolver->subscribers, subscriber, link);
+}
+
+void resolver_unsubscribe(struct resolver_subscriber *subscriber)
+{
+    LIST_REMOVE(subscriber, link);
+}

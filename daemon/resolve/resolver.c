@@ -1,0 +1,140 @@
+/* The resolver's life: start, reload and end. */
+#include "daemon/resolve/resolver.h"
+
+#include <stdlib.h>
+
+#include "daemon/resolve/flight.h"
+#include "daemon/resolve/local.h"
+#include "daemon/resolve/observe.h"
+#include "daemon/resolve/respond.h"
+
+enum { RETIRED_CHECK_MS = 1000 };
+
+void resolver_store(struct resolver *resolver, const struct cache_key *key,
+                    const struct clean_answer *answer, uint8_t origin, struct validator validator)
+{
+    struct cache_item item = { answer->message, answer->len, answer->ttl_s, origin, validator };
+
+    if (lifetime_s(resolver, answer->ttl_s, false) > 0)
+        cache_store(&resolver->cache, key, &item, now_ms());
+    else
+        cache_remove(&resolver->cache, key);
+}
+
+static void on_local_change(void *user)
+{
+    resolver_invalidate(user);
+}
+
+static void free_unused_routes(void *user)
+{
+    struct resolver *resolver = user;
+
+    for (struct routes **link = &resolver->retired; *link;) {
+        struct routes *routes = *link;
+
+        if (flights_use(resolver, routes)) {
+            link = &routes->next_retired;
+        } else {
+            *link = routes->next_retired;
+            routes_free(routes);
+        }
+    }
+    if (resolver->retired)
+        timer_after(&resolver->retired_timer, RETIRED_CHECK_MS);
+}
+
+/* An answer stays if its name still goes to the server that gave it, protected as it was then. */
+static bool reroute_entry(void *user, struct cache_entry *entry)
+{
+    const struct server *server =
+        routes_successor(user, entry->origin, entry->message + DOC_DNS_HEADER_LEN);
+
+    if (server)
+        entry->origin = server->index;
+    return server != NULL;
+}
+
+static void replace_routes(struct resolver *resolver, struct routes *routes)
+{
+    struct routes *old = resolver->routes;
+
+    resolver->routes = routes;
+    if (!old)
+        return;
+    cache_prune(&resolver->cache, reroute_entry, routes);
+    flights_reroute(resolver);
+    for (size_t i = 0; i < old->count; i++)
+        server_stop_probe(&old->servers[i]);
+    old->next_retired = resolver->retired;
+    resolver->retired = old;
+    free_unused_routes(resolver);
+}
+
+bool resolver_reload(struct resolver *resolver, struct config *config, struct error *error)
+{
+    struct routes *routes = routes_new(config, resolver->routes, error);
+    struct observers *observers = routes ? observers_new(resolver, routes) : NULL;
+    struct local_names *local = NULL;
+
+    if (observers)
+        local = local_names_new(config->resolver.hosts_file, on_local_change, resolver, error);
+    else if (routes)
+        fail(error, "out of memory");
+    if (!local) {
+        observers_free(observers);
+        routes_free(routes);
+        return false;
+    }
+    observers_free(resolver->observers);
+    resolver->observers = observers;
+    if (resolver->local)
+        local_names_free(resolver->local);
+    resolver->local = local;
+    replace_routes(resolver, routes);
+    cache_resize(&resolver->cache, config->resolver.cache_size);
+    resolver_invalidate(resolver);
+    return true;
+}
+
+struct resolver *resolver_new(struct config *config, struct error *error)
+{
+    struct resolver *resolver = calloc(1, sizeof *resolver);
+
+    if (!resolver || !timer_init(&resolver->retired_timer, free_unused_routes, resolver)) {
+        free(resolver);
+        fail(error, "out of memory");
+        return NULL;
+    }
+    cache_init(&resolver->cache, 0);
+    resolver->shuffle_state = random_u32() | 1;
+    if (resolver_reload(resolver, config, error))
+        return resolver;
+    resolver_free(resolver);
+    return NULL;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+    if (!resolver)
+        return;
+    flights_free(resolver);
+    observers_free(resolver->observers);
+    free_unused_routes(resolver);
+    routes_free(resolver->routes);
+    if (resolver->local)
+        local_names_free(resolver->local);
+    cache_clear(&resolver->cache);
+    timer_fini(&resolver->retired_timer);
+    free(resolver);
+}
+
+const struct config *resolver_get_config(const struct resolver *resolver)
+{
+    return resolver->routes->config;
+}
+
+struct local_names *resolver_get_local_names(const struct resolver *resolver)
+{
+    return resolver->local;
+}

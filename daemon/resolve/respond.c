@@ -1,0 +1,208 @@
+#include "daemon/resolve/respond.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/resolve/local.h"
+#include "src/dns/ttl.h"
+
+enum {
+    STALE_TTL_S = 30,      /* RFC 8767 section 4 */
+    STACK_COPY_MAX = 4096, /* a longer answer is copied to the heap */
+    SHUFFLED_MAX = 256,    /* any further addresses keep their places */
+};
+
+static void begin_answer(struct doc_dns_builder *builder, const struct cache_key *key,
+                         enum doc_dns_rcode rcode)
+{
+    static uint8_t buffer[DOC_DNS_MESSAGE_MAX];
+    unsigned flags = DOC_DNS_QR | DOC_DNS_RD | DOC_DNS_RA | (unsigned)rcode;
+
+    doc_dns_build_begin(builder, buffer, sizeof buffer, 0, (uint16_t)flags);
+    doc_dns_build_question(builder, &key->question);
+}
+
+struct answer empty_answer(const struct cache_key *key, enum doc_dns_rcode rcode,
+                           struct provenance from)
+{
+    struct doc_dns_builder builder;
+
+    begin_answer(&builder, key, rcode);
+    return (struct answer){ builder.writer.buf, builder.writer.len, from };
+}
+
+bool local_answer(struct resolver *resolver, const struct cache_key *key, bool for_device,
+                  struct answer *answer)
+{
+    struct doc_dns_builder builder;
+    enum answer_source source = SOURCE_LOCAL;
+
+    begin_answer(&builder, key, DOC_DNS_NOERROR);
+    if (!local_names_answer(resolver->local, &key->question, for_device, &builder, &source))
+        return false;
+    *answer = (struct answer){ builder.writer.buf, builder.writer.len, { .source = source } };
+    return true;
+}
+
+struct provenance provenance_of(const struct server *server, enum answer_source source)
+{
+    return (struct provenance){
+        .source = source,
+        .upstream = server->upstream->config->uri.text,
+        .protection = server->upstream->protection,
+    };
+}
+
+uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_device)
+{
+    uint32_t min_ttl_s = for_device ? 0 : resolver_settings(resolver)->min_ttl_s;
+
+    return ttl_s > min_ttl_s ? ttl_s : min_ttl_s;
+}
+
+/* An outage must never read as "no such name", so an expired NXDOMAIN does not stand in. */
+bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *entry,
+                     bool for_device)
+{
+    if (!entry || (doc_load_u16(entry->message + 2) & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN)
+        return false;
+
+    uint64_t lifetime_ms = (uint64_t)lifetime_s(resolver, entry->ttl_s, for_device) * 1000;
+
+    return lifetime_ms > 0 &&
+           now_ms() - entry->stored_ms < lifetime_ms + resolver_settings(resolver)->serve_stale_ms;
+}
+
+/* xorshift32: the order has to vary, not to be secret. */
+static size_t pick_below(struct resolver *resolver, size_t limit)
+{
+    uint32_t x = resolver->shuffle_state;
+
+    x ^= x << 13;
+    x ^= x >> 17;
+    x ^= x << 5;
+    resolver->shuffle_state = x;
+    return x % limit;
+}
+
+/* A gateway sorts its answers, so this is what spreads clients over a service's addresses. */
+static void shuffle_addresses(struct resolver *resolver, uint8_t *msg, size_t len)
+{
+    struct doc_dns_parser parser;
+    struct doc_dns_record record;
+    uint8_t *seen[SHUFFLED_MAX];
+    size_t count = 0;
+
+    doc_dns_parse_begin(&parser, msg, len);
+    if (parser.count[DOC_DNS_ANSWER] < 2 ||
+        (parser.qtype != DOC_DNS_A && parser.qtype != DOC_DNS_AAAA))
+        return;
+
+    size_t address_len = parser.qtype == DOC_DNS_A ? 4 : 16;
+
+    while (count < SHUFFLED_MAX && doc_dns_parse_next(&parser, &record)) {
+        if (record.type != parser.qtype || record.rdata_len != address_len)
+            continue;
+        seen[count++] = msg + record.rdata_pos;
+
+        uint8_t *other = seen[pick_below(resolver, count)];
+        uint8_t address[16];
+
+        memcpy(address, other, address_len);
+        memmove(other, msg + record.rdata_pos, address_len);
+        memcpy(msg + record.rdata_pos, address, address_len);
+    }
+}
+
+static void prepare(struct resolver *resolver, const struct query *query, uint8_t *msg, size_t len,
+                    enum answer_source source, uint32_t age_s)
+{
+    uint32_t min_ttl_s = lifetime_s(resolver, 0, query->for_device);
+
+    if (source == SOURCE_LOCAL || source == SOURCE_HOSTS)
+        return;
+    if (source == SOURCE_STALE)
+        doc_dns_ttl_clamp(msg, len, STALE_TTL_S, STALE_TTL_S);
+    else if (min_ttl_s > 0)
+        doc_dns_ttl_clamp(msg, len, min_ttl_s, DOC_DNS_TTL_MAX);
+    if (age_s > 0)
+        doc_dns_ttl_subtract(msg, len, age_s);
+    if (!query->for_device)
+        shuffle_addresses(resolver, msg, len);
+}
+
+static void count_answer(struct resolver_statistics *statistics, const struct provenance *from)
+{
+    if (from->failure != FAILURE_NONE)
+        statistics->failures++;
+    else if (from->source == SOURCE_LOCAL || from->source == SOURCE_HOSTS)
+        statistics->local_answers++;
+    else if (from->source == SOURCE_STALE)
+        statistics->stale_answers++;
+}
+
+static struct answer out_of_memory(const struct query *query)
+{
+    struct provenance from = { SOURCE_LOCAL, .failure = FAILURE_OVERLOAD,
+                               .reason = "out of memory" };
+    struct cache_key key;
+
+    cache_key_init(&key, &query->question, false, false);
+    return empty_answer(&key, DOC_DNS_SERVFAIL, from);
+}
+
+/* The copy also keeps the message safe from whatever the callback goes on to ask. */
+void respond(struct resolver *resolver, const struct query *query, struct answer answer,
+             uint32_t age_s)
+{
+    uint8_t on_stack[STACK_COPY_MAX];
+    uint8_t *on_heap = answer.len > sizeof on_stack ? malloc(answer.len) : NULL;
+    uint8_t *copy = on_heap ? on_heap : on_stack;
+    const struct resolver_subscriber *subscriber;
+
+    if (answer.len > sizeof on_stack && !on_heap)
+        answer = out_of_memory(query);
+    memcpy(copy, answer.message, answer.len);
+    prepare(resolver, query, copy, answer.len, answer.from.source, age_s);
+    answer.message = copy;
+
+    count_answer(&resolver->statistics, &answer.from);
+    LIST_FOREACH(subscriber, &resolver->subscribers, link)
+        if (subscriber->on_answer)
+            subscriber->on_answer(subscriber->user, query, &answer);
+    query->on_answer(query->user, &answer);
+    free(on_heap);
+}
+
+static struct answer cached_answer(const struct resolver *resolver, const struct cache_entry *entry,
+                                   enum answer_source source)
+{
+    return (struct answer){ entry->message, entry->len,
+                            provenance_of(&resolver->routes->servers[entry->origin], source) };
+}
+
+bool respond_if_fresh(struct resolver *resolver, const struct query *query,
+                      const struct cache_entry *entry)
+{
+    if (!entry)
+        return false;
+
+    uint32_t age_s = cache_entry_age_s(entry, now_ms());
+
+    if (age_s >= lifetime_s(resolver, entry->ttl_s, query->for_device))
+        return false;
+    resolver->statistics.cache_hits++;
+    respond(resolver, query, cached_answer(resolver, entry, SOURCE_CACHE), age_s);
+    return true;
+}
+
+void respond_stale_or(struct resolver *resolver, const struct query *query,
+                      const struct cache_key *key, enum doc_dns_rcode rcode, struct provenance from)
+{
+    const struct cache_entry *entry = cache_find(&resolver->cache, key);
+
+    if (!may_serve_stale(resolver, entry, query->for_device))
+        respond(resolver, query, empty_answer(key, rcode, from), 0);
+    else if (!respond_if_fresh(resolver, query, entry))
+        respond(resolver, query, cached_answer(resolver, entry, SOURCE_STALE), 0);
+}

@@ -1,0 +1,121 @@
+#include "daemon/resolve/routes.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/resolve/special.h"
+
+static_assert(CONFIG_UPSTREAMS_MAX <= 8 * sizeof(server_set), "a bit for each upstream");
+
+static bool is_same_server(const struct server *a, const struct server *b)
+{
+    return strcmp(a->upstream->config->uri.text, b->upstream->config->uri.text) == 0 &&
+           a->is_protected == b->is_protected && a->is_trusted == b->is_trusted;
+}
+
+/* One URI may stand in several sections, so each old server has at most one heir to its counters.
+ */
+static void take_over(struct routes *routes, const struct routes *previous)
+{
+    server_set heirs = 0;
+
+    for (size_t old = 0; old < previous->count; old++) {
+        for (size_t i = 0; i < routes->count; i++)
+            if (is_same_server(&previous->servers[old], &routes->servers[i]))
+                routes->successors[old] |= server_bit(i);
+
+        struct server *heir = routes_pick(routes, routes->successors[old] & ~heirs);
+
+        if (heir) {
+            server_inherit(heir, &previous->servers[old]);
+            heirs |= server_bit(heir->index);
+        }
+    }
+}
+
+struct routes *routes_new(struct config *config, const struct routes *previous, struct error *error)
+{
+    size_t count = config->upstream_count;
+    struct routes *routes = calloc(1, sizeof *routes + count * sizeof routes->servers[0]);
+
+    if (!routes) {
+        fail(error, "out of memory");
+        return NULL;
+    }
+    routes->config = config_ref(config);
+    routes->count = count;
+    for (size_t i = 0; i < count; i++) {
+        if (!server_init(&routes->servers[i], &config->upstreams[i], (uint8_t)i, error)) {
+            routes_free(routes);
+            return NULL;
+        }
+    }
+    if (previous)
+        take_over(routes, previous);
+    return routes;
+}
+
+void routes_free(struct routes *routes)
+{
+    if (!routes)
+        return;
+    for (size_t i = 0; i < routes->count; i++)
+        server_fini(&routes->servers[i]);
+    config_unref(routes->config);
+    free(routes);
+}
+
+/* The length of the longest domain that holds the name, or 0. No Domains= stands for the root. */
+static size_t match_len(const struct names *domains, const uint8_t *name)
+{
+    size_t longest = domains->count == 0 ? 1 : 0;
+
+    for (size_t i = 0; i < domains->count; i++) {
+        size_t len = doc_dns_name_len(domains->items[i]);
+
+        if (len > longest && doc_dns_name_is_under(name, domains->items[i]))
+            longest = len;
+    }
+    return longest;
+}
+
+struct route routes_find(const struct routes *routes, const uint8_t *name)
+{
+    size_t special_len = special_zone_len(name);
+    size_t longest = special_len > 0 ? special_len : 1;
+    server_set servers = 0;
+
+    for (size_t i = 0; i < routes->count; i++) {
+        size_t len = match_len(&routes->config->upstreams[i].domains, name);
+
+        if (len > longest) {
+            longest = len;
+            servers = 0;
+        }
+        if (len == longest)
+            servers |= server_bit(i);
+    }
+    return (struct route){ servers, .is_barred = special_len > 0 && servers == 0 };
+}
+
+struct server *routes_pick(struct routes *routes, server_set set)
+{
+    struct server *first = NULL;
+
+    for (size_t i = 0; i < routes->count; i++) {
+        if (!(set & server_bit(i)))
+            continue;
+        if (routes->servers[i].health.state != UPSTREAM_DOWN)
+            return &routes->servers[i];
+        if (!first)
+            first = &routes->servers[i];
+    }
+    return first;
+}
+
+struct server *routes_successor(struct routes *routes, uint8_t previous_index, const uint8_t *name)
+{
+    return routes_pick(routes,
+                       routes->successors[previous_index] & routes_find(routes, name).servers);
+}

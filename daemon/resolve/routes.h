@@ -1,0 +1,41 @@
+/* The upstreams of one configuration, and which of them a name goes to. */
+#ifndef DOCD_RESOLVE_ROUTES_H
+#define DOCD_RESOLVE_ROUTES_H
+
+#include "daemon/resolve/server.h"
+
+/* A bit for each server, by its index. */
+typedef uint32_t server_set;
+
+struct route {
+    server_set servers;
+    bool is_barred; /* a special-use name, which does not exist in the DNS */
+};
+
+struct routes {
+    struct config *config;
+    struct routes *next_retired;
+    /* For each server of the routes that these replaced: those here that are the same one. */
+    server_set successors[CONFIG_UPSTREAMS_MAX];
+    size_t count;
+    struct server servers[];
+};
+
+/* `previous` may be NULL, and is not changed. */
+struct routes *routes_new(struct config *config, const struct routes *previous,
+                          struct error *error);
+void routes_free(struct routes *routes);
+
+/* The servers whose Domains= match the most of the name. */
+struct route routes_find(const struct routes *routes, const uint8_t *name);
+/* The first of a set that is not down, or else the first; NULL if it is empty. */
+struct server *routes_pick(struct routes *routes, server_set set);
+/* The server that took over from one of the previous routes, if the name still goes to it. */
+struct server *routes_successor(struct routes *routes, uint8_t previous_index, const uint8_t *name);
+
+static inline server_set server_bit(size_t index)
+{
+    return (server_set)1 << index;
+}
+
+#endif

@@ -1,0 +1,42 @@
+/* An upstream as the resolver uses it: how it is asked, and whether it is up. */
+#ifndef DOCD_RESOLVE_SERVER_H
+#define DOCD_RESOLVE_SERVER_H
+
+#include "daemon/base/loop.h"
+#include "daemon/resolve/cache.h"
+#include "daemon/resolve/inspect.h"
+
+struct server {
+    struct upstream *upstream;
+    uint8_t index;
+    bool is_protected;
+    bool is_trusted; /* protected, or on this machine: nobody on the way can forge its AD bit */
+    struct {
+        enum upstream_state state;
+        uint64_t queries, answers, failures;
+        uint64_t answered_ms, next_probe_ms, probe_gap_ms;
+    } health;
+    struct upstream_request *probe;
+    struct timer probe_timer;
+};
+
+bool server_init(struct server *server, const struct upstream_config *config, uint8_t index,
+                 struct error *error);
+/* Safe on a zeroed server. */
+void server_fini(struct server *server);
+/* Carries health and counters over a reload. */
+void server_inherit(struct server *server, const struct server *from);
+
+/* Asks the key's question with the callbacks of `query`. `cached`, if any, may be revalidated. */
+struct upstream_request *server_ask(struct server *server, const struct cache_key *key,
+                                    const struct cache_entry *cached, struct upstream_query query,
+                                    struct error *error);
+/* Sends a copy of a client's question to see whether a server is back, if it is time for that. */
+void server_probe(struct server *server, const struct cache_key *key);
+void server_stop_probe(struct server *server);
+
+void server_note_reply(struct server *server, const struct upstream_reply *reply);
+/* A request has waited in vain since then. If others were answered, only its name is slow. */
+void server_note_silence(struct server *server, uint64_t since_ms);
+
+#endif

@@ -1,0 +1,37 @@
+/* The inside of the resolver, for the files that make it up. */
+#ifndef DOCD_RESOLVE_STATE_H
+#define DOCD_RESOLVE_STATE_H
+
+#include "daemon/resolve/clean.h"
+#include "daemon/resolve/quota.h"
+#include "daemon/resolve/routes.h"
+
+#define NEVER UINT64_MAX
+
+struct resolver {
+    struct routes *routes;
+    struct routes *retired; /* from before a reload, while open requests still use them */
+    struct timer retired_timer;
+    struct local_names *local;
+    struct cache cache;
+    struct table flights_by_key;
+    LIST_HEAD(, flight) flights;
+    struct quota quota;
+    struct observers *observers;
+    LIST_HEAD(, resolver_subscriber) subscribers;
+    struct resolver_statistics statistics;
+    uint32_t shuffle_state;
+};
+
+static inline const struct resolver_config *resolver_settings(const struct resolver *resolver)
+{
+    return &resolver->routes->config->resolver;
+}
+
+/* Caches a complete answer for as long as it may be. */
+void resolver_store(struct resolver *resolver, const struct cache_key *key,
+                    const struct clean_answer *answer, uint8_t origin, struct validator validator);
+/* Tells the subscribers that answers given so far may be wrong. */
+void resolver_invalidate(struct resolver *resolver);
+
+#endif
