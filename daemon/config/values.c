@@ -25,8 +25,8 @@ bool value_number(const char *text, unsigned min, unsigned max, unsigned *out, s
     return true;
 }
 
-/* Reads a number and its unit, such as "1.5 s". The first unit is the default. */
-static bool read_term(const char **rest, const struct unit *units, double *sum)
+/* Reads a number and its unit, such as "1.5 s". A number alone takes the first unit. */
+static bool read_term(const char **rest, const struct unit *units, double *sum, bool is_first)
 {
     const char *text = *rest;
     size_t len = strspn(text, DIGITS ".");
@@ -38,7 +38,7 @@ static bool read_term(const char **rest, const struct unit *units, double *sum)
         return false;
     text += len + strspn(text + len, " \t");
     len = strspn(text, LETTERS);
-    if (len == 0 && *text)
+    if (len == 0 && (*text || !is_first))
         return false;
     text_format(word, sizeof word, " %.*s ", (int)len, text);
     while (len && units->names && !strcasestr(units->names, word))
@@ -52,10 +52,9 @@ static bool read_quantity(const char *text, const struct unit *units, uint64_t *
 {
     double sum = 0;
 
-    do {
-        if (!read_term(&text, units, &sum))
+    for (bool is_first = true; is_first || *text; is_first = false)
+        if (!read_term(&text, units, &sum, is_first))
             return false;
-    } while (*text);
     *out = sum < 1e18 ? (uint64_t)(sum + 0.5) : UINT64_MAX;
     return true;
 }

@@ -17,7 +17,7 @@ static const char *fixture(const char *name)
 
 static void kept_state_is_found_and_continued(void **state)
 {
-    struct oscore_keys keys = { 0 };
+    struct oscore_keys keys = { .for_upstream = true };
     struct reservation r = { .instance = 1, .wanted = 10, .key_is_volatile = true };
     struct error error;
     char name[64];
@@ -40,7 +40,7 @@ static void kept_state_is_found_and_continued(void **state)
 
 static void kept_psk_is_read(void **state)
 {
-    struct psk_keys keys = { 0 };
+    struct psk_keys keys = { .for_upstream = true };
     struct error error;
 
     (void)state;

@@ -12,12 +12,22 @@
 
 #include "tests/unit/support/support.h"
 
-int scratch_enter(void **state)
+static int enter(void **state, const char *template)
 {
-    char *folder = strdup("/tmp/docd-test-XXXXXX");
+    char *folder = strdup(template);
 
     *state = folder;
     return folder && mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+int scratch_enter(void **state)
+{
+    return enter(state, "/tmp/docd-test-XXXXXX");
+}
+
+int scratch_enter_memory(void **state)
+{
+    return enter(state, "/dev/shm/docd-test-XXXXXX");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -5,8 +5,11 @@
 #include <stddef.h>
 
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
+#define scratch_test_in_memory(test)                                                               \
+    cmocka_unit_test_setup_teardown(test, scratch_enter_memory, scratch_leave)
 
 int scratch_enter(void **state);
+int scratch_enter_memory(void **state); /* on tmpfs */
 int scratch_leave(void **state);
 
 /* These make the file's folder if it is missing. */
