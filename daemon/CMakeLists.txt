@@ -17,3 +17,12 @@ install(TARGETS docd RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/docctl/CMakeLists.txt)
   add_subdirectory(docctl)
 endif()
+
+# docd reads /etc/docd whatever the prefix. Only a system install puts a file there, and only once.
+set(example ${PROJECT_SOURCE_DIR}/packaging/docd.conf)
+install(FILES ${example} DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+if(CMAKE_INSTALL_FULL_SYSCONFDIR STREQUAL "/etc")
+  install(CODE "if(NOT EXISTS \"\$ENV{DESTDIR}/etc/docd/docd.conf\")
+                  file(INSTALL \"${example}\" DESTINATION /etc/docd)
+                endif()")
+endif()
