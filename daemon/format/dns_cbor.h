@@ -20,7 +20,11 @@ bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
                               const struct doc_dns_question *question, bool include_question,
                               struct doc_writer *out);
 
-/* The decoders fill an empty writer with a valid classic message. */
+/*
+ * The decoders fill an empty writer with a valid classic message; unpack.h has their bounds. They
+ * read empty sections where the meaning is clear, but not the draft's examples that put a record's
+ * TTL before its owner, nor Packed CBOR's join functions.
+ */
 bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_question,
                            struct doc_writer *out, struct error *error);
 bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,

@@ -234,6 +234,21 @@ static void decode_standard(struct decoder *d)
     take(d, ITEM_END, "items follow a record's data");
 }
 
+/*
+ * The grammar's range is that of the whole RCODE, whose lower four bits are in the header too. The
+ * draft's own prototype sends the upper bits alone, which shows when they differ from those four.
+ */
+static uint32_t take_upper_rcode(struct decoder *d)
+{
+    uint32_t rcode = take_optional(d, RCODE_MAX, 0);
+
+    if ((rcode & DOC_DNS_RCODE_MASK) == (d->flags & DOC_DNS_RCODE_MASK))
+        return rcode >> 4;
+    if (rcode > UINT8_MAX)
+        refuse(d, "the OPT record's RCODE contradicts the header's");
+    return rcode;
+}
+
 static void decode_opt(struct decoder *d)
 {
     struct doc_dns_new_record record = { .name = (const uint8_t *)"", .type = DOC_DNS_OPT };
@@ -242,13 +257,8 @@ static void decode_opt(struct decoder *d)
     record.rclass = take_optional_u16(d, DNS_CBOR_UDP_SIZE);
     copy_pairs(d);
     record.ttl = take_optional_u16(d, 0);
-
-    /* The grammar gives the RCODE all 12 bits; the header has the lower four. */
-    uint32_t rcode = take_optional(d, RCODE_MAX, 0);
-    uint32_t lower = rcode & DOC_DNS_RCODE_MASK;
-    if (lower != 0 && lower != (d->flags & DOC_DNS_RCODE_MASK))
-        refuse(d, "the OPT record's RCODE contradicts the header's");
-    record.ttl |= rcode >> 4 << 24 | take_optional(d, UINT8_MAX, 0) << 16;
+    record.ttl |= take_upper_rcode(d) << 24;
+    record.ttl |= take_optional(d, UINT8_MAX, 0) << 16;
     take(d, ITEM_END, "an OPT record has too many fields");
     add_record(d, &record);
 }
@@ -337,10 +347,8 @@ static void decode_questions(struct decoder *d)
 
 static void decode_flags(struct decoder *d, uint16_t otherwise, const struct doc_writer *out)
 {
-    size_t cap = out->cap < DOC_DNS_MESSAGE_MAX ? out->cap : DOC_DNS_MESSAGE_MAX;
-
     d->flags = take_optional_u16(d, otherwise);
-    doc_dns_build_begin(&d->builder, out->buf, cap, 0, d->flags);
+    doc_dns_build_begin(&d->builder, out->buf, out->cap, 0, d->flags);
 }
 
 static void decode_query(struct decoder *d, bool *include_question, const struct doc_writer *out)
