@@ -51,7 +51,7 @@ enum doc_status doc_oscore_derive(struct doc_oscore_context *context,
     if (params->id_context) {
         context->has_id_context = true;
         context->id_context_len = (uint8_t)params->id_context_len;
-        memcpy(context->id_context, params->id_context, params->id_context_len);
+        doc_copy(context->id_context, params->id_context, params->id_context_len);
     }
     enum doc_status status = derive(params, &params->sender_id, context->sender_key);
 

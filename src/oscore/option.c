@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { PIV_LEN_MASK = 0x07, HAS_KID = 0x08, HAS_KID_CONTEXT = 0x10, RESERVED = 0xe0 };
+enum { PIV_LEN_MASK = 0x07, HAS_KID_CONTEXT = 0x10, RESERVED = 0xe0 };
 
 enum doc_status doc_oscore_piv_from_sequence(struct doc_oscore_field *piv, uint64_t sequence)
 {
@@ -35,11 +35,11 @@ static void read_field(struct doc_reader *r, struct doc_oscore_field *field, siz
         return;
     }
     field->len = (uint8_t)len;
-    memcpy(field->bytes, bytes, len);
+    doc_copy(field->bytes, bytes, len);
 }
 
-enum doc_status doc_oscore_read_option(const struct doc_coap_message *m,
-                                       struct doc_oscore_option *option)
+enum doc_status doc_oscore_read_option_with(const struct doc_coap_message *m, unsigned more_flags,
+                                            struct doc_oscore_option *option)
 {
     struct doc_coap_option raw;
 
@@ -54,10 +54,10 @@ enum doc_status doc_oscore_read_option(const struct doc_coap_message *m,
         option->kid_context_len = doc_reader_u8(&r);
         option->kid_context = doc_reader_take(&r, option->kid_context_len);
     }
-    option->has_kid = (flags & HAS_KID) != 0;
+    option->has_kid = (flags & DOC_OSCORE_HAS_KID) != 0;
     if (option->has_kid)
         read_field(&r, &option->kid, r.len - r.pos, DOC_OSCORE_ID_MAX);
-    return r.failed || r.pos != r.len || (flags & RESERVED) ? DOC_MALFORMED : DOC_OK;
+    return r.failed || r.pos != r.len || (flags & RESERVED & ~more_flags) ? DOC_MALFORMED : DOC_OK;
 }
 
 void doc_oscore_put_request_option(struct doc_coap_writer *w,
@@ -68,7 +68,8 @@ void doc_oscore_put_request_option(struct doc_coap_writer *w,
 
     doc_coap_put_option_head(w, DOC_COAP_OSCORE,
                              1U + piv->len + context_len + context->sender_id.len);
-    doc_writer_u8(&w->out, (uint8_t)(piv->len | HAS_KID | (context_len ? HAS_KID_CONTEXT : 0)));
+    doc_writer_u8(&w->out,
+                  (uint8_t)(piv->len | DOC_OSCORE_HAS_KID | (context_len ? HAS_KID_CONTEXT : 0)));
     doc_writer_bytes(&w->out, piv->bytes, piv->len);
     if (context_len)
         doc_writer_u8(&w->out, context->id_context_len);

@@ -12,7 +12,7 @@
 #include "src/port/crypto.h"
 
 enum { DOC_OSCORE_ID_MAX = 7, DOC_OSCORE_PIV_MAX = 5, DOC_OSCORE_ID_CONTEXT_MAX = 32 };
-enum { DOC_OSCORE_AEAD_ALGORITHM = 10 };
+enum { DOC_OSCORE_AEAD_ALGORITHM = 10, DOC_OSCORE_HAS_KID = 0x08 };
 #define DOC_OSCORE_SEQUENCE_MAX ((UINT64_C(1) << 40) - 1)
 
 /* A Sender ID or a Partial IV. */
@@ -65,9 +65,17 @@ void doc_oscore_make_nonce(uint8_t *nonce, const uint8_t *common_iv,
 enum doc_status doc_oscore_piv_from_sequence(struct doc_oscore_field *piv, uint64_t sequence);
 uint64_t doc_oscore_piv_to_sequence(const struct doc_oscore_field *piv);
 
+/* Allows flags of an extension in the option's first byte, which are otherwise malformed. */
+enum doc_status doc_oscore_read_option_with(const struct doc_coap_message *m, unsigned more_flags,
+                                            struct doc_oscore_option *option);
+
 /* DOC_UNPROTECTED if the message has no OSCORE option. */
-enum doc_status doc_oscore_read_option(const struct doc_coap_message *m,
-                                       struct doc_oscore_option *option);
+static inline enum doc_status doc_oscore_read_option(const struct doc_coap_message *m,
+                                                     struct doc_oscore_option *option)
+{
+    return doc_oscore_read_option_with(m, 0, option);
+}
+
 void doc_oscore_put_request_option(struct doc_coap_writer *w,
                                    const struct doc_oscore_context *context,
                                    const struct doc_oscore_field *piv);

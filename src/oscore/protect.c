@@ -18,8 +18,8 @@ void doc_oscore_make_nonce(uint8_t *nonce, const uint8_t *common_iv,
 {
     memset(nonce, 0, DOC_AEAD_NONCE_LEN);
     nonce[0] = id->len;
-    memcpy(nonce + 1 + DOC_OSCORE_ID_MAX - id->len, id->bytes, id->len);
-    memcpy(nonce + DOC_AEAD_NONCE_LEN - piv->len, piv->bytes, piv->len);
+    doc_copy(nonce + 1 + DOC_OSCORE_ID_MAX - id->len, id->bytes, id->len);
+    doc_copy(nonce + DOC_AEAD_NONCE_LEN - piv->len, piv->bytes, piv->len);
     for (size_t i = 0; i < DOC_AEAD_NONCE_LEN; i++)
         nonce[i] ^= common_iv[i];
 }
