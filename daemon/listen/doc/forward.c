@@ -1,0 +1,114 @@
+#include "daemon/listen/doc/forward.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/proxy/options.h"
+#include "daemon/proxy/proxy.h"
+
+/* Here a download keeps the request's body, to ask for each later block with. */
+static void note_progress(struct call *call, const struct doc_coap_message *response)
+{
+    struct transfers *transfers = &call->gateway->transfers;
+    struct doc_coap_block sent;
+
+    if (doc_coap_find_block(response, DOC_COAP_BLOCK2, &sent) != DOC_OK)
+        return;
+    if (sent.number > 0) {
+        struct transfer *transfer = transfers_find_download(transfers, &call->transfer, &sent);
+
+        if (transfer)
+            transfers_advance(transfers, transfer, &sent);
+    } else if (sent.more && call->forwarded_body.body) {
+        transfers_begin_download(transfers, &call->transfer, &call->forwarded_body, &sent);
+    }
+}
+
+static void on_response(void *user, const struct doc_coap_message *response)
+{
+    struct call *call = user;
+    const struct doc_coap_block *block1 = &call->selection.block1;
+    struct doc_coap_header header = call->client.header;
+    struct option_edits edits = { 0 };
+    uint8_t out[MESSAGE_MAX];
+
+    if (call->selection.has_block1 && DOC_COAP_CLASS(response->header.code) == 2)
+        option_edits_set_uint(&edits, DOC_COAP_BLOCK1, block1->number << 4 | block1->szx);
+    header.code = response->header.code;
+
+    size_t len = option_edits_apply(&edits, &header, response, out, sizeof out);
+
+    if (len == 0) {
+        call_refuse(call, DOC_COAP_BAD_GATEWAY, "Response too large");
+        return;
+    }
+    note_progress(call, response);
+    call_finish(call, out, len);
+}
+
+static void forward(struct call *call, const struct doc_coap_message *request)
+{
+    call_defer(call);
+    proxy_forward(call->gateway->proxy, request, on_response, call, &call->forward);
+}
+
+static void forward_whole(struct call *call, const struct doc_coap_message *request)
+{
+    struct option_edits edits = { 0 };
+    struct doc_coap_message whole;
+    uint8_t buf[MESSAGE_MAX];
+
+    option_edits_remove(&edits, DOC_COAP_BLOCK1);
+    option_edits_remove(&edits, DOC_COAP_SIZE1);
+    option_edits_remove(&edits, DOC_COAP_REQUEST_TAG);
+
+    size_t len = option_edits_apply(&edits, &request->header, request, buf, sizeof buf);
+
+    if (len > 0 && doc_coap_parse(&whole, buf, len) == DOC_OK)
+        forward(call, &whole);
+    else
+        call_refuse(call, DOC_COAP_TOO_LARGE, NULL);
+}
+
+static void forward_follow_up(struct call *call, struct doc_request *request)
+{
+    const struct transfer *transfer =
+        transfers_find_download(&call->gateway->transfers, &call->transfer, &request->block2);
+
+    if (!transfer) {
+        call_refuse(call, DOC_COAP_INCOMPLETE, NULL);
+        return;
+    }
+
+    struct doc_representation body = transfer_content(transfer);
+
+    request->message.payload = (uint8_t *)body.body;
+    request->message.payload_len = body.len;
+    forward_whole(call, &request->message);
+}
+
+static void keep_body(struct call *call, const struct doc_coap_message *m)
+{
+    uint8_t *copy = malloc(m->payload_len + 1);
+
+    if (copy && m->payload_len > 0)
+        memcpy(copy, m->payload, m->payload_len);
+    call->forwarded_body = (struct doc_representation){ .body = copy, .len = m->payload_len };
+    transfer_key_set_question(&call->transfer, m->payload, m->payload_len, 0);
+}
+
+void forward_serve(struct call *call, struct doc_request *request)
+{
+    struct doc_response response;
+
+    call->selection = doc_selection_of(request);
+    call->transfer = transfer_key_of(call->client.id, request);
+    if (doc_request_is_bare_follow_up(request)) {
+        forward_follow_up(call, request);
+    } else if (transfers_upload(&call->gateway->transfers, &call->transfer, request, &response)) {
+        keep_body(call, &request->message);
+        forward_whole(call, &request->message);
+    } else {
+        call_respond(call, &response);
+    }
+}

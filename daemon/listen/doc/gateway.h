@@ -1,0 +1,40 @@
+/* The state of one coap:// or coaps:// listener, shared by the files of this folder. */
+#ifndef DOCD_LISTEN_DOC_GATEWAY_H
+#define DOCD_LISTEN_DOC_GATEWAY_H
+
+#include "daemon/listen/doc/keyring.h"
+#include "daemon/listen/doc/messages.h"
+#include "daemon/listen/doc/transfers.h"
+#include "daemon/listen/listener.h"
+
+enum { CLIENT_SLOTS = 1024 };
+
+struct gateway {
+    struct listener listener;
+    struct resolver *resolver;
+    struct udp_socket *udp; /* one of these two is NULL */
+    struct dtls_server *dtls;
+    struct message_layer *messages;
+    struct keyring *keyring;
+    struct proxy *proxy; /* NULL without ProxyTo= */
+    struct transfers transfers;
+
+    LIST_HEAD(, call) calls;
+    size_t call_count;
+    uint16_t calls_by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
+
+    LIST_HEAD(, observer) observers;
+    size_t observer_count;
+    uint32_t notifications;
+};
+
+/* Who asked, and all that it takes to send them a response. */
+struct client {
+    struct peer peer;
+    struct doc_coap_header header;     /* for its token */
+    struct device *device;             /* NULL without OSCORE */
+    struct doc_oscore_binding binding; /* with OSCORE */
+    uint64_t id;                       /* of the device, or else of the peer */
+};
+
+#endif

@@ -1,0 +1,20 @@
+/* One listener's devices, found by what a request's OSCORE option says. */
+#ifndef DOCD_LISTEN_DOC_KEYRING_H
+#define DOCD_LISTEN_DOC_KEYRING_H
+
+#include "daemon/listen/doc/devices.h"
+
+struct keyring;
+
+/* NULL when out of memory. */
+struct keyring *keyring_new(const struct oscore_keys *keys);
+void keyring_free(struct keyring *keyring);
+
+/*
+ * Without a kid context: the key with that ID and no ID Context, or else the only key with that ID.
+ * NULL if there is none.
+ */
+struct device *keyring_find(const struct keyring *keyring, const struct doc_oscore_option *option);
+bool keyring_has(const struct keyring *keyring, const struct device *device);
+
+#endif
