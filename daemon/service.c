@@ -242,8 +242,8 @@ static void prepare_state(const struct user *user, const char *directory)
     struct error error = { "out of memory" };
     char *folder = path_join(directory, STATE_FOLDER);
 
-    if (!folder || !user_take_folder(user, directory, 0755, &error) ||
-        !user_take_folder(user, folder, 0700, &error))
+    if (!folder || !user_take_folder(user, folder, 0700, &error) ||
+        !user_take_folder(user, directory, 0755, &error))
         log_line(LOG_WARNING, "StateDirectory=: %s", error.text);
     free(folder);
 }

@@ -214,11 +214,12 @@ static struct config *build(const struct source *source, const char *path, struc
     config->upstreams = calloc(MAX(source->upstream_count, 1), sizeof *config->upstreams);
 
     char *folder = NULL;
-    bool ok = (config->listeners && config->upstreams && (config->path || !path)) ||
-              fail(error, "out of memory");
-    ok = ok && (folder = absolute_folder(path ? path : "", error)) &&
-         read_sections(config, source, folder, error) && fill_default_listener(config, error) &&
-         config_check(config, source, error);
+    if (config->listeners && config->upstreams && (config->path || !path))
+        folder = absolute_folder(path ? path : "", error);
+    else
+        fail(error, "out of memory");
+    bool ok = folder && read_sections(config, source, folder, error) &&
+              fill_default_listener(config, error) && config_check(config, source, error);
     free(folder);
     if (ok)
         return config;

@@ -23,7 +23,7 @@ static bool parse_line(struct psk *psk, char *line, struct error *error)
 
 static bool recognise(char *line)
 {
-    struct psk psk;
+    struct psk psk = { 0 };
     struct error error;
     /* Notes such as "rack: 12" are not keys. */
     bool is_key = parse_line(&psk, line, &error) && psk.key_len >= 8;

@@ -32,14 +32,14 @@ static bool is_dot_entry(const struct dirent *entry)
     return strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
 }
 
-static bool holds_folders(DIR *folder)
+static bool holds_foreign_folders(DIR *folder, uid_t uid)
 {
     struct stat status;
 
     for (const struct dirent *entry; (entry = readdir(folder));)
         if (!is_dot_entry(entry) &&
             fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISDIR(status.st_mode))
+            S_ISDIR(status.st_mode) && status.st_uid != uid)
             return true;
     return false;
 }
@@ -52,7 +52,8 @@ static bool hand_over(const struct user *user, DIR *folder, mode_t mode)
 
     if (fstat(fd, &status) != 0)
         return false;
-    if (status.st_uid != 0 || (status.st_mode & S_IWOTH) || holds_folders(folder))
+    if (status.st_uid != 0 || (status.st_mode & S_IWOTH) ||
+        holds_foreign_folders(folder, user->uid))
         return true;
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));)

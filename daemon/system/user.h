@@ -16,8 +16,8 @@ struct user {
 bool user_find(struct user *user, const char *name, struct error *error);
 
 /*
- * Makes a folder if it is missing. If it is root's and has no folders in it, gives it and its files
- * to the user: so a slip such as RuntimeDirectory=/run gives nothing away.
+ * Makes a folder if it is missing. If it is root's and holds no one else's folders, gives it and
+ * its files to the user: so a slip such as RuntimeDirectory=/run gives nothing away.
  */
 bool user_take_folder(const struct user *user, const char *path, mode_t mode, struct error *error);
 

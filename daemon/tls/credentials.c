@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/base/text_file.h"
@@ -84,6 +85,9 @@ bool credentials_load_key(struct credentials *c, const char *path, struct error 
     c->private_key = PEM_read_bio_PrivateKey(bio, NULL, no_password, NULL);
     BIO_free(bio);
     ERR_clear_error();
+    free(c->private_key_path);
+    if (!(c->private_key_path = strdup(path)))
+        return fail(error, "out of memory");
     return c->private_key ||
            fail(error, "%s: there is no private key in PEM form, or it needs a password", path);
 }
@@ -98,8 +102,13 @@ bool credentials_check(const struct credentials *c, struct error *error)
         return fail(error, "Certificate= needs PrivateKey=");
     bool matches = X509_check_private_key(sk_X509_value(c->chain, 0), c->private_key) == 1;
     ERR_clear_error();
-    return matches ||
-           fail(error, "PrivateKey= does not match the first certificate of Certificate=");
+    if (!matches)
+        return fail(error, "PrivateKey= does not match the first certificate of Certificate=");
+
+    SSL_CTX *trial = SSL_CTX_new(DTLS_method());
+    bool ok = trial ? credentials_apply(c, trial, error) : tls_fail(error, "cannot set up (D)TLS");
+    SSL_CTX_free(trial);
+    return ok;
 }
 
 void credentials_fini(struct credentials *c)
@@ -107,6 +116,7 @@ void credentials_fini(struct credentials *c)
     sk_X509_pop_free(c->chain, X509_free);
     sk_X509_pop_free(c->authorities, X509_free);
     EVP_PKEY_free(c->private_key);
+    free(c->private_key_path);
     *c = (struct credentials){ 0 };
 }
 

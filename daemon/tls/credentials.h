@@ -10,13 +10,14 @@
 struct credentials {
     STACK_OF(X509) * chain; /* our own certificate first */
     EVP_PKEY *private_key;
+    char *private_key_path;
     STACK_OF(X509) * authorities;
 };
 
 bool credentials_load_chain(struct credentials *c, const char *path, struct error *error);
 bool credentials_load_key(struct credentials *c, const char *path, struct error *error);
 bool credentials_load_authorities(struct credentials *c, const char *path, struct error *error);
-/* The certificate and the key come together, and belong together. */
+/* The certificate and the key come together, belong together, and are strong enough. */
 bool credentials_check(const struct credentials *c, struct error *error);
 void credentials_fini(struct credentials *c);
 

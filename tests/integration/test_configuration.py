@@ -95,7 +95,11 @@ def test_certificate_mistakes(tmp_path):
     one, other = authority.issue("a.test"), authority.issue("b.test")
     damaged = tmp_path / "damaged.pem"
     damaged.write_text(one.certificate.read_text()[:200])
+    weak = tmp_path / "weak.pem"
+    request = ["req", "-x509", "-newkey", "rsa:512", "-noenc", "-subj", "/CN=a"]
+    run("openssl", *request, "-keyout", weak, "-out", weak, check=True)
     for settings, cause in [
+        (f"Certificate={weak}\nPrivateKey={weak}", "key too small"),
         (f"Certificate={one.certificate}", "needs PrivateKey="),
         (f"PrivateKey={one.private_key}", "needs Certificate="),
         (f"{one.settings}PrivateKey={other.private_key}", "does not match"),
