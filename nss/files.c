@@ -46,7 +46,7 @@ bool files_ask(const struct doc_host_request *request, struct reply *reply)
     struct doc_host_local local = {
         .request = request,
         .own_name = uname(&system) == 0 ? system.nodename : "",
-        .record = { .buf = malloc(DOC_HOST_RECORD_MAX), .cap = DOC_HOST_RECORD_MAX },
+        .record = { .buf = malloc(DOC_HOSTS_RECORD_MAX), .cap = DOC_HOSTS_RECORD_MAX },
     };
     bool searched = local.record.buf && offer_hosts_file(&local);
 

@@ -97,8 +97,8 @@ static void publish(const struct connection *connection, const struct doc_writer
 
 static void on_result(void *user, const struct host_result *result)
 {
+    static uint8_t reply[LENGTH_LEN + DOC_HOST_RECORD_MAX];
     struct connection *connection = user;
-    uint8_t reply[LENGTH_LEN + DOC_HOST_RECORD_MAX];
     struct doc_writer record = { .buf = reply + LENGTH_LEN, .cap = DOC_HOST_RECORD_MAX };
 
     write_record(&record, result);

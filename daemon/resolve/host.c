@@ -6,18 +6,16 @@
 #include "daemon/base/loop.h"
 #include "daemon/resolve/host_chain.h"
 #include "daemon/resolve/host_local.h"
+#include "daemon/resolve/state.h"
 
 /* A question that starts within this time of the lookup is bounded by the resolver's own limit. */
 enum { DEADLINE_SLACK_MS = 20 };
-
-enum part_state { PART_TO_ASK, PART_ASKED, PART_DONE };
 
 /* The question of one type for the present candidate. */
 struct part {
     struct host_lookup *owner;
     uint16_t type;
-    enum part_state state;
-    struct lookup *lookup;
+    struct lookup *lookup; /* NULL once it has its outcome */
     struct host_chain chain;
     struct provenance from; /* its strings are those below */
     char upstream[256], protection[48], reason[256];
@@ -95,19 +93,17 @@ static void keep_provenance(struct part *part, struct provenance from)
 static void on_answer(void *user, const struct answer *answer)
 {
     struct part *part = user;
-    struct host_lookup *lookup = part->owner;
-    bool done = host_chain_read(&part->chain, answer->message, answer->len);
 
-    part->state = done ? PART_DONE : PART_TO_ASK;
+    host_chain_init(&part->chain, answer->message, answer->len);
     keep_provenance(part, answer->from);
-    if (answer->from.source == SOURCE_STALE)
-        lookup->reuse_s = 0;
-    if (done && part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
+    if (answer->from.cname_loop)
+        part->chain.outcome = HOST_CNAME_LOOP;
+    if (part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
         part->from.failure = FAILURE_UPSTREAM;
         part->from.reason = part->chain.reason;
     }
-    if (!lookup->asking)
-        advance(lookup);
+    if (!part->owner->asking)
+        advance(part->owner);
 }
 
 /* What has been answered by now still counts. */
@@ -118,10 +114,9 @@ static void on_deadline(void *user)
     for (size_t i = 0; i < lookup->part_count; i++) {
         struct part *part = &lookup->parts[i];
 
-        if (part->state == PART_DONE)
+        if (!part->lookup)
             continue;
         lookup_cancel(&part->lookup);
-        part->state = PART_DONE;
         part->chain.outcome = HOST_FAILED;
         part->from = failure(FAILURE_TIMEOUT, "no answer came in time").from;
     }
@@ -145,39 +140,33 @@ static void on_trace(void *user, const struct trace *datagram)
     part->owner->query.on_trace(part->owner->query.user, datagram);
 }
 
-static void ask(struct host_lookup *lookup, struct part *part)
+static void ask_part(struct host_lookup *lookup, struct part *part)
 {
     struct query query = {
-        .question = part->chain.question,
+        .question = { .type = part->type, .rclass = DOC_DNS_CLASS_IN },
         .client = lookup->query.client,
         .on_answer = on_answer,
         .on_trace = lookup->query.on_trace ? on_trace : NULL,
         .user = part,
     };
 
-    part->state = PART_ASKED;
-    lookup->asking = true;
+    memcpy(query.question.name, lookup->candidates.items[lookup->candidate], DOC_DNS_NAME_MAX);
+    host_chain_fini(&part->chain);
     resolver_ask(lookup->resolver, &query, &part->lookup);
-    lookup->asking = false;
 }
 
-static void begin_candidate(struct host_lookup *lookup)
+/* False if the lookup is over and freed. */
+static bool ask_candidate(struct host_lookup *lookup)
 {
-    for (size_t i = 0; i < lookup->part_count; i++) {
-        struct part *part = &lookup->parts[i];
-
-        host_chain_fini(&part->chain);
-        host_chain_init(&part->chain, lookup->candidates.items[lookup->candidate], part->type);
-        part->state = PART_TO_ASK;
+    if (!keep_deadline(lookup)) {
+        finish(lookup, failure(FAILURE_OVERLOAD, "out of memory"));
+        return false;
     }
-}
-
-static struct part *part_in(struct host_lookup *lookup, enum part_state state)
-{
+    lookup->asking = true;
     for (size_t i = 0; i < lookup->part_count; i++)
-        if (lookup->parts[i].state == state)
-            return &lookup->parts[i];
-    return NULL;
+        ask_part(lookup, &lookup->parts[i]);
+    lookup->asking = false;
+    return true;
 }
 
 /* Addresses outweigh all else, and a failure outweighs a denial by the other family. */
@@ -201,7 +190,7 @@ static struct host_result result_of(const struct host_lookup *lookup, const stru
         .outcome = part->chain.outcome,
         .ttl = denied || part->chain.outcome == HOST_FOUND ? part->chain.ttl : 0,
         .reuse_s = lookup->reuse_s,
-        .authenticated = part->chain.authenticated && part->chain.outcome != HOST_FAILED,
+        .authenticated = part->chain.authenticated,
         .from = part->from,
     };
 }
@@ -239,28 +228,14 @@ static struct host_result found(struct host_lookup *lookup, const struct part *p
     return result;
 }
 
-static void limit_reuse(struct host_lookup *lookup)
+/* Local answers have TTL 0, but hold until the resolver says otherwise. */
+static uint32_t reuse_of(const struct part *part)
 {
-    for (size_t i = 0; i < lookup->part_count; i++) {
-        const struct part *part = &lookup->parts[i];
-        bool failed = part->chain.outcome == HOST_FAILED || part->chain.outcome == HOST_CNAME_LOOP;
+    if (part->from.failure != FAILURE_NONE || part->from.source == SOURCE_STALE)
+        return 0;
+    bool is_local = part->from.source == SOURCE_LOCAL || part->from.source == SOURCE_HOSTS;
 
-        lookup->reuse_s = least(lookup->reuse_s, failed ? 0 : part->chain.ttl);
-    }
-}
-
-static bool has_route(const struct config *config, const uint8_t *name)
-{
-    for (size_t i = 0; i < config->upstream_count; i++) {
-        const struct names *domains = &config->upstreams[i].domains;
-
-        if (domains->count == 0)
-            return true;
-        for (size_t k = 0; k < domains->count; k++)
-            if (doc_dns_name_is_under(name, domains->items[k]))
-                return true;
-    }
-    return false;
+    return is_local ? DOC_DNS_TTL_MAX : part->chain.ttl;
 }
 
 /*
@@ -269,13 +244,15 @@ static bool has_route(const struct config *config, const uint8_t *name)
  */
 static bool pass_over(struct host_lookup *lookup, const struct part *part)
 {
-    if (part->chain.outcome == HOST_FAILED && part->from.failure == FAILURE_UPSTREAM &&
-        !has_route(resolver_get_config(lookup->resolver),
-                   lookup->candidates.items[lookup->candidate])) {
+    const uint8_t *name = lookup->candidates.items[lookup->candidate];
+
+    if (part->from.failure == FAILURE_UPSTREAM &&
+        routes_find(lookup->resolver->routes, name).servers == 0) {
         lookup->saw_no_route = true;
         return true;
     }
-    limit_reuse(lookup);
+    for (size_t i = 0; i < lookup->part_count; i++)
+        lookup->reuse_s = least(lookup->reuse_s, reuse_of(&lookup->parts[i]));
     lookup->saw_no_data |= part->chain.outcome == HOST_NO_DATA;
     return part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA;
 }
@@ -285,7 +262,7 @@ static struct host_result nothing_found(const struct host_lookup *lookup, const 
     struct host_result result = result_of(lookup, part);
 
     if (lookup->saw_no_route)
-        return failure(FAILURE_UPSTREAM, "no upstream is configured for this domain");
+        return failure(FAILURE_UPSTREAM, "no upstream is configured for this name");
     if (lookup->saw_no_data)
         result.outcome = HOST_NO_DATA;
     return result;
@@ -305,21 +282,14 @@ static bool conclude_candidate(struct host_lookup *lookup)
         finish(lookup, nothing_found(lookup, part));
         return false;
     }
-    begin_candidate(lookup);
     return true;
 }
 
 static void advance(struct host_lookup *lookup)
 {
-    do {
-        for (struct part *part; (part = part_in(lookup, PART_TO_ASK));) {
-            if (!keep_deadline(lookup)) {
-                finish(lookup, failure(FAILURE_OVERLOAD, "out of memory"));
-                return;
-            }
-            ask(lookup, part);
-        }
-    } while (!part_in(lookup, PART_ASKED) && conclude_candidate(lookup));
+    while (!lookup->parts[0].lookup && !lookup->parts[1].lookup)
+        if (!conclude_candidate(lookup) || !ask_candidate(lookup))
+            return;
 }
 
 static void add_part(struct host_lookup *lookup, uint16_t type)
@@ -366,8 +336,11 @@ void host_ask(struct resolver *resolver, const struct host_query *query,
     struct doc_host_request request;
 
     *handle = NULL;
-    if (host_answer_locally(resolver_get_local_names(resolver), query, &request))
+    if (host_answer_locally(resolver_get_local_names(resolver), query, &request)) {
+        resolver->statistics.queries++;
+        resolver->statistics.local_answers++;
         return;
+    }
 
     struct host_lookup *lookup = calloc(1, sizeof *lookup);
     if (!lookup) {
@@ -389,8 +362,7 @@ void host_ask(struct resolver *resolver, const struct host_query *query,
         finish(lookup, (struct host_result){ .outcome = HOST_NO_DATA, .reuse_s = lookup->reuse_s });
     } else if (!choose_candidates(lookup, &request)) {
         finish(lookup, failure(FAILURE_OVERLOAD, "out of memory or file descriptors"));
-    } else {
-        begin_candidate(lookup);
+    } else if (ask_candidate(lookup)) {
         advance(lookup);
     }
 }

@@ -3,8 +3,6 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "src/host/local.h"
-
 static bool give(const struct host_query *query, struct host_result result)
 {
     result.reuse_s = DOC_DNS_TTL_MAX;
@@ -58,7 +56,7 @@ bool host_answer_locally(const struct local_names *local, const struct host_quer
                          struct doc_host_request *request)
 {
     size_t address_len = query->family == AF_INET ? 4 : 16;
-    uint8_t buf[DOC_HOST_RECORD_MAX];
+    uint8_t buf[DOC_HOSTS_RECORD_MAX];
     struct doc_host_record record;
     enum answer_source source;
 

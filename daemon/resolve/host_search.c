@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/resolve/special.h"
 #include "src/host/text.h"
 
 /* The domain is in lower case. "." adds nothing to the name as it is. */
@@ -101,17 +102,6 @@ void search_fini(struct search *search)
     search->domains = (struct names){ 0 };
 }
 
-/* A suffix would carry these to the link after all (RFC 6761, 6762 and 7686). */
-static bool is_special(const uint8_t *name)
-{
-    static const char *const zones[] = { "\7invalid", "\5local", "\5onion" };
-
-    for (size_t i = 0; i < COUNT_OF(zones); i++)
-        if (doc_dns_name_is_under(name, (const uint8_t *)zones[i]) && name[name[0] + 1] != 0)
-            return true;
-    return false;
-}
-
 static unsigned count_dots(const uint8_t *name)
 {
     unsigned labels = 0;
@@ -137,7 +127,9 @@ static void add_candidate(struct names *candidates, const uint8_t *name, const u
 bool search_expand(const struct search *search, const uint8_t *name, struct names *candidates)
 {
     static const uint8_t root[] = { 0 };
-    size_t domain_count = is_special(name) ? 0 : search->domains.count;
+    /* A suffix would carry a name such as x.onion to the link after all. */
+    bool is_special = count_dots(name) > 0 && special_zone_len(name) > 0;
+    size_t domain_count = is_special ? 0 : search->domains.count;
     bool as_is_first = count_dots(name) >= search->ndots;
 
     *candidates = (struct names){ .items = calloc(domain_count + 1, sizeof *candidates->items) };

@@ -143,10 +143,10 @@ static bool find(const struct local_names *local, struct doc_host_local *answer,
 }
 
 bool local_names_find(const struct local_names *local, const struct doc_host_request *request,
-                      uint8_t buf[DOC_HOST_RECORD_MAX], struct doc_host_record *record,
+                      uint8_t buf[DOC_HOSTS_RECORD_MAX], struct doc_host_record *record,
                       enum answer_source *source)
 {
-    struct doc_host_local answer = { .request = request, .record.cap = DOC_HOST_RECORD_MAX };
+    struct doc_host_local answer = { .request = request, .record.cap = DOC_HOSTS_RECORD_MAX };
 
     answer.record.buf = buf;
     return find(local, &answer, record, source);
@@ -189,7 +189,7 @@ static void add_record(struct doc_dns_builder *answer, const struct doc_dns_ques
 bool local_names_answer(struct local_names *local, const struct doc_dns_question *question,
                         bool for_device, struct doc_dns_builder *answer, enum answer_source *source)
 {
-    uint8_t buf[DOC_HOST_RECORD_MAX];
+    static uint8_t buf[DOC_HOSTS_RECORD_MAX];
     struct doc_host_request request;
     struct doc_host_record record;
     struct doc_host_item item;

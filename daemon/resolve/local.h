@@ -5,7 +5,7 @@
 #include "daemon/resolve/host_search.h"
 #include "daemon/resolve/resolver.h"
 #include "src/dns/builder.h"
-#include "src/host/record.h"
+#include "src/host/local.h"
 
 struct local_names;
 
@@ -27,7 +27,7 @@ bool local_names_answer(struct local_names *local, const struct doc_dns_question
 
 /* The same for a host lookup, with the aliases. The record points into `buf`. */
 bool local_names_find(const struct local_names *local, const struct doc_host_request *request,
-                      uint8_t buf[DOC_HOST_RECORD_MAX], struct doc_host_record *record,
+                      uint8_t buf[DOC_HOSTS_RECORD_MAX], struct doc_host_record *record,
                       enum answer_source *source);
 
 /*

@@ -11,6 +11,8 @@ enum {
     DOC_HOSTS_FILE_MAX = 64 * 1024 * 1024,
     DOC_HOSTS_LINES_MAX = 256, /* that count for one name */
     DOC_HOSTS_NAMES_MAX = 64,  /* in one answer */
+    DOC_HOSTS_RECORD_MAX = DOC_HOST_RECORD_HEADER_LEN + DOC_HOSTS_LINES_MAX * (1 + 16) +
+                           DOC_HOSTS_NAMES_MAX * (DOC_HOST_NAME_MAX + 2),
 };
 
 struct doc_hosts_line {
