@@ -1,0 +1,186 @@
+#include "tests/unit/support/support.h"
+
+#include "daemon/resolve/cache.h"
+#include "src/dns/builder.h"
+
+static struct cache_key key_of(const char *name, uint16_t type, bool dnssec_ok, bool unchecked)
+{
+    struct doc_dns_question question = { .type = type, .rclass = DOC_DNS_CLASS_IN };
+    struct cache_key key;
+
+    assert_true(doc_dns_name_from_text(question.name, name));
+    cache_key_init(&key, &question, dnssec_ok, unchecked);
+    return key;
+}
+
+/* Of 24 characters, the median among the names that devices ask for. */
+static struct cache_key numbered_key(unsigned number, uint16_t type)
+{
+    char name[32];
+
+    text_format(name, sizeof name, "device%06u.example.org", number);
+    return key_of(name, type, false, false);
+}
+
+static void store(struct cache *cache, struct cache_key key, uint32_t ttl_s, uint64_t now_ms)
+{
+    static const uint8_t address[16] = { 192, 0, 2, 1 };
+    const struct doc_dns_question *question = &key.question;
+    struct doc_dns_new_record record = { question->name,   question->type,
+                                         question->rclass, ttl_s,
+                                         address,          question->type == DOC_DNS_A ? 4 : 16 };
+    struct doc_dns_builder builder;
+    uint8_t message[512];
+
+    doc_dns_build_begin(&builder, message, sizeof message, 0, DOC_DNS_QR);
+    doc_dns_build_question(&builder, question);
+    doc_dns_build_record(&builder, DOC_DNS_ANSWER, &record);
+
+    struct cache_item item = { message, builder.writer.len, ttl_s, 3, { 4, "etag" } };
+
+    cache_store(cache, &key, &item, now_ms);
+}
+
+static const struct cache_entry *find(struct cache *cache, struct cache_key key)
+{
+    return cache_find(cache, &key);
+}
+
+static void an_entry_keeps_its_age_origin_and_validator(void **state)
+{
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 4096);
+    store(&cache, key_of("a.test", DOC_DNS_A, false, false), 60, 5500);
+
+    const struct cache_entry *entry = find(&cache, key_of("A.tEsT", DOC_DNS_A, false, false));
+
+    assert_non_null(entry);
+    assert_int_equal(doc_dns_validate(entry->message, entry->len), DOC_OK);
+    assert_int_equal(entry->ttl_s, 60);
+    assert_int_equal(entry->origin, 3);
+    assert_int_equal(cache_entry_age_s(entry, 65499), 59);
+    assert_int_equal(cache_entry_age_s(entry, 65500), 60);
+    assert_int_equal(cache_entry_validator(entry).len, 4);
+    assert_memory_equal(cache_entry_validator(entry).bytes, "etag", 4);
+    cache_clear(&cache);
+}
+
+static void keys_stay_apart_even_when_their_hashes_meet(void **state)
+{
+    struct cache_key keys[] = {
+        key_of("a.test", DOC_DNS_A, false, false), key_of("a.test", DOC_DNS_AAAA, false, false),
+        key_of("a.test", DOC_DNS_A, true, false),  key_of("a.test", DOC_DNS_A, false, true),
+        key_of("b.test", DOC_DNS_A, false, false), key_of("a.test.a", DOC_DNS_A, false, false),
+    };
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 4096);
+    for (uint32_t i = 0; i < COUNT_OF(keys); i++) {
+        keys[i].hash = 1;
+        store(&cache, keys[i], i, 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        assert_int_equal(find(&cache, keys[i])->ttl_s, i);
+        assert_int_equal(cache_key_equal(&keys[0], &keys[i]), i == 0);
+    }
+    cache_clear(&cache);
+}
+
+static void the_least_recently_used_go_first(void **state)
+{
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 4096);
+    for (unsigned i = 0; i < 3; i++)
+        store(&cache, numbered_key(i, DOC_DNS_A), 60, 0);
+    cache_resize(&cache, cache.bytes);
+    assert_non_null(find(&cache, numbered_key(0, DOC_DNS_A)));
+    store(&cache, numbered_key(3, DOC_DNS_A), 60, 0);
+    assert_null(find(&cache, numbered_key(1, DOC_DNS_A)));
+    assert_int_equal(cache.table.count, 3);
+
+    cache_resize(&cache, cache.bytes - 1);
+    assert_null(find(&cache, numbered_key(2, DOC_DNS_A)));
+    assert_int_equal(cache.table.count, 2);
+    cache_clear(&cache);
+}
+
+static void a_cache_of_no_size_holds_nothing(void **state)
+{
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 0);
+    store(&cache, numbered_key(0, DOC_DNS_A), 60, 0);
+    assert_null(find(&cache, numbered_key(0, DOC_DNS_A)));
+    cache_clear(&cache);
+}
+
+static void ten_thousand_names_fit_three_mebibytes(void **state)
+{
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 3 << 20);
+    for (unsigned i = 0; i < 10000; i++) {
+        store(&cache, numbered_key(i, DOC_DNS_A), 60, 0);
+        store(&cache, numbered_key(i, DOC_DNS_AAAA), 60, 0);
+    }
+    assert_int_equal(cache.table.count, 20000);
+    cache_clear(&cache);
+}
+
+static bool has_even_ttl(void *user, struct cache_entry *entry)
+{
+    (void)user;
+    return entry->ttl_s % 2 == 0;
+}
+
+static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
+{
+    uint32_t latest[64] = { 0 };
+    uint64_t seed = 1;
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 3000);
+    for (uint32_t step = 1; step < 5000; step++) {
+        unsigned number = next_random(&seed) % COUNT_OF(latest);
+        struct cache_key key = numbered_key(number, number % 2 ? DOC_DNS_A : DOC_DNS_AAAA);
+        const struct cache_entry *entry = find(&cache, key);
+
+        assert_true(!entry || entry->ttl_s == latest[number]);
+        latest[number] = next_random(&seed) % 4 ? step : 0;
+        if (latest[number])
+            store(&cache, key, step, step);
+        else
+            cache_remove(&cache, &key);
+        if (step % 101 == 0) {
+            cache_prune(&cache, has_even_ttl, NULL);
+            assert_null(step % 2 ? find(&cache, key) : NULL);
+        }
+        assert_true(cache.bytes <= 3000);
+    }
+    cache_resize(&cache, 0);
+    assert_int_equal(cache.bytes, 0);
+    assert_int_equal(cache.table.count, 0);
+    cache_clear(&cache);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_entry_keeps_its_age_origin_and_validator),
+        cmocka_unit_test(keys_stay_apart_even_when_their_hashes_meet),
+        cmocka_unit_test(the_least_recently_used_go_first),
+        cmocka_unit_test(a_cache_of_no_size_holds_nothing),
+        cmocka_unit_test(ten_thousand_names_fit_three_mebibytes),
+        cmocka_unit_test(random_use_keeps_the_bound_and_the_latest_answers),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
