@@ -46,7 +46,7 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
     return call;
 }
 
-void call_defer(struct call *call)
+void call_postpone(struct call *call)
 {
     if (call->verified)
         exchange_allow_separate(call->exchange);
@@ -112,7 +112,7 @@ static void hold(struct call *call, const struct doc_response *response)
     call->held.payload = call->held_payload;
     call->waiter.ready = on_sequence_ready;
     device_wait(call->client.device, &call->waiter);
-    call_defer(call);
+    call_postpone(call);
 }
 
 static void send_response(struct call *call, const struct doc_response *response)

@@ -39,7 +39,7 @@ bool call_has_room(const struct gateway *gateway, const struct client *client);
 struct call *call_new(struct gateway *gateway, const struct inbound *request,
                       const struct client *client);
 /* The response is not ready yet. Call it before starting what will bring the response. */
-void call_defer(struct call *call);
+void call_postpone(struct call *call);
 /* Whether the amplification limit lets this response go out. */
 bool call_may_send(const struct call *call, const struct doc_response *response);
 

@@ -48,7 +48,7 @@ static void on_response(void *user, const struct doc_coap_message *response)
 
 static void forward(struct call *call, const struct doc_coap_message *request)
 {
-    call_defer(call);
+    call_postpone(call);
     proxy_forward(call->gateway->proxy, request, on_response, call, &call->forward);
 }
 

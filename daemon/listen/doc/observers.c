@@ -139,6 +139,7 @@ static void poll_resolver(void *user)
     struct observer *observer = user;
     struct query query = question_to_query(&observer->question, observer->client.id);
 
+    query.refresh = true;
     query.on_answer = on_answer;
     query.user = observer;
     resolver_ask(observer->gateway->resolver, &query, &observer->lookup);

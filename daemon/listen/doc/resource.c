@@ -74,7 +74,7 @@ static void ask(struct call *call)
 
     query.on_answer = on_answer;
     query.user = call;
-    call_defer(call);
+    call_postpone(call);
     resolver_ask(call->gateway->resolver, &query, &call->lookup);
 }
 
