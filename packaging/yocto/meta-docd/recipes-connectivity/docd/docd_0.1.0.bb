@@ -1,0 +1,69 @@
+# nooelint: oelint.var.bbclassextend,oelint.var.suggestedvar.BUGTRACKER - target only, no tracker
+SUMMARY = "Private name resolution with DNS over CoAP"
+DESCRIPTION = "A stub resolver and gateway for DNS over CoAP (RFC 9953) with OSCORE and DTLS, \
+               an NSS module, and a client library."
+HOMEPAGE = "https://www.rfc-editor.org/info/rfc9953"
+SECTION = "net"
+LICENSE = "MIT"
+LIC_FILES_CHKSUM = "file://LICENSE;md5=9ea0bafcb0991b8dc18d824baea057ff"
+
+CVE_PRODUCT = "docd"
+
+DEPENDS = "c-ares json-c libcbor libcoap openssl systemd"
+
+# The recipe builds the source tree that holds this layer.
+# nooelint: oelint.vars.fileextrapaths,oelint.vars.outofcontext
+FILESEXTRAPATHS:prepend := "${THISDIR}/../../../../..:"
+SRC_URI = "\
+    file://CMakeLists.txt;subdir=${BP} \
+    file://LICENSE;subdir=${BP} \
+    file://cmake;subdir=${BP} \
+    file://daemon;subdir=${BP} \
+    file://include;subdir=${BP} \
+    file://man;subdir=${BP} \
+    file://nss;subdir=${BP} \
+    file://packaging;subdir=${BP} \
+    file://src;subdir=${BP} \
+"
+
+inherit bash-completion cmake features_check pkgconfig systemd useradd
+
+REQUIRED_DISTRO_FEATURES = "systemd"
+
+PACKAGECONFIG ??= ""
+PACKAGECONFIG[quic] = "-DDOCD_QUIC=ON,-DDOCD_QUIC=OFF,gnutls ngtcp2"
+
+EXTRA_OECMAKE = "-DDOCD_UNIT_DIR=${systemd_system_unitdir} -DDOC_CRYPTO=openssl"
+
+USERADD_PACKAGES = "${PN}"
+USERADD_PARAM:${PN} = "--system --no-create-home --home-dir / --shell /sbin/nologin --user-group docd"
+
+SYSTEMD_SERVICE:${PN} = "docd.service docd.socket docd-dns.socket"
+
+# Without it the unit cannot start on a read-only root.
+do_install:append() {
+    install -d -o docd -g docd ${D}${localstatedir}/lib/docd
+}
+
+PACKAGES =+ "${PN}-quic libnss-doc"
+
+FILES:${PN} += "${nonarch_libdir}/sysusers.d ${nonarch_libdir}/tmpfiles.d ${systemd_system_unitdir}"
+FILES:${PN}-quic += "${libdir}/docd"
+FILES:libnss-doc += "${datadir}/libnss-doc ${libdir}/libnss_doc.so.2"
+
+RDEPENDS:${PN}-quic = "${PN}"
+RDEPENDS:libnss-doc = "${PN} base-files"
+RRECOMMENDS:${PN} += "libnss-doc ${@bb.utils.contains('PACKAGECONFIG', 'quic', '${PN}-quic', '', d)}"
+
+CONFFILES:${PN} = "${sysconfdir}/docd/docd.conf"
+# Known to debian.bbclass, which would rename the package after its library.
+# nooelint: oelint.vars.mispell.unknown
+DEBIAN_NOAUTONAME:libnss-doc = "1"
+
+pkg_postinst:libnss-doc() {
+    sh $D${datadir}/libnss-doc/edit-nsswitch add "$D"
+}
+
+pkg_prerm:libnss-doc() {
+    sh $D${datadir}/libnss-doc/edit-nsswitch remove "$D"
+}

@@ -1,0 +1,254 @@
+"""The Debian packages under real systemd. scripts/test-system builds them and runs this."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from container import Container
+
+from rig import ROOT, require, require_program, wait_until
+
+# nsd plays the gateway's resolver, and the container's own loopback has the gateway's address.
+ZONE = """
+. 300 SOA ns. admin. 1 1 1 1 60
+example.org. 300 A 198.51.100.7
+*.example.org. 300 A 198.51.100.8
+"""
+NSD_CONF = """
+server:
+    ip-address: 127.0.0.1
+    zonelistfile: ""
+    xfrdfile: ""
+    rrl-ratelimit: 0
+remote-control:
+    control-enable: no
+zone:
+    name: "."
+    zonefile: /etc/nsd/root.zone
+"""
+ADDRESS_UNIT = """
+[Service]
+Type=oneshot
+ExecStart=ip address add 192.0.2.1/32 dev lo
+[Install]
+WantedBy=multi-user.target
+"""
+INSTALL = "apt-get install -y ./docd_*.deb ./libnss-doc_*.deb"
+PURGE = "apt-get purge -y docd libnss-doc"
+PSK_SETUP = """
+docctl keygen psk sensor
+install -m 640 -g docd sensor.gateway.psk /etc/docd/
+printf '[Listen]\\nURI=coaps://127.0.0.1/\\nPSK=sensor.gateway.psk\\n' > /etc/docd/gateway.conf
+printf '[Upstream]\\nURI=dns://127.0.0.1\\n' >> /etc/docd/gateway.conf
+install -d -o docd /var/lib/docd-gateway
+mkdir /etc/systemd/system/docd.service.d
+printf '[Service]\\nLoadCredential=key:/root/sensor.device.psk\\n' \\
+    > /etc/systemd/system/docd.service.d/key.conf
+printf '[Upstream]\\nURI=coaps://127.0.0.1/\\nPSK=credential:key\\n' >> /etc/docd/docd.conf
+systemctl enable docd docd@gateway
+"""
+
+
+@pytest.fixture(scope="module", params=["bookworm", "trixie"])
+def image(request, tmp_path_factory):
+    """A root that has the packages in /root, and what they need in apt's cache."""
+    release = request.param
+    packages = sorted((ROOT / "build-deb" / release).glob("*.deb"))
+    require(os.geteuid() == 0, "containers need root")
+    require(packages, f"scripts/test-system has not built packages for {release}")
+    require_program("systemd-nspawn")
+    root = tmp_path_factory.mktemp(release) / "root"
+    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils,gcc,libc6-dev,pkgconf"
+    options = ["--quiet", "--variant=apt", f"--include={extras}", "--dpkgopt=force-unsafe-io"]
+    subprocess.run([require_program("mmdebstrap"), *options, release, root], check=True)
+
+    container = Container(root)
+    for package in packages:
+        shutil.copy(package, container.path("/root"))
+    container.sh("apt-get update; apt-get install -y --download-only ./*.deb")
+    container.path("/etc/nsd/nsd.conf").write_text(NSD_CONF)
+    container.path("/etc/nsd/root.zone").write_text(ZONE)
+    container.path("/etc/systemd/system/address.service").write_text(ADDRESS_UNIT)
+    container.path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
+    container.sh("systemctl enable address nsd")
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def machine(image, tmp_path):
+    subprocess.run(["cp", "-a", image, tmp_path / "root"], check=True)
+    container = Container(tmp_path / "root")
+    yield container
+    container.shut_down()
+    shutil.rmtree(container.root)
+
+
+def guide_commands():
+    return re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.DOTALL)
+
+
+def resolves_over(machine, protection, name):
+    """`name` must be new to docd, so that the cache shows that getent went through it."""
+    assert "198.51.100." in machine.sh(f"getent ahosts {name}")
+    assert name in machine.sh("docctl show-cache")
+    assert protection in machine.sh(f"docctl query {name}")
+
+
+def upgrade(machine):
+    machine.sh("""
+        mkdir next
+        for package in docd libnss-doc; do
+            dpkg-deb --raw-extract "$package"_*.deb "next/$package"
+            sed -i 's/^Version: .*/&+next/' "next/$package/DEBIAN/control"
+            dpkg-deb -Zgzip --build "next/$package"
+        done
+        apt-get install -y ./next/*.deb
+    """)
+
+
+def main_pids(machine):
+    return machine.sh("systemctl show --value -p MainPID docd docd@gateway").split()
+
+
+def check_reload(machine):
+    machine.sh("systemctl reload docd")
+    assert "example.org" in machine.sh("docctl show-cache")
+    machine.sh("mkdir /etc/docd/docd.conf.d; echo '[Nonsense]' > /etc/docd/docd.conf.d/bad.conf")
+    assert machine.run("systemctl reload docd").returncode != 0
+    resolves_over(machine, "OSCORE", "bad-reload.example.org")
+    machine.sh("rm -r /etc/docd/docd.conf.d")
+
+
+def check_lookups_wait_for_a_stopped_service(machine):
+    machine.sh("systemctl stop docd.service")
+    resolves_over(machine, "OSCORE", "activated.example.org")
+    machine.sh("systemctl stop docd.service")
+    assert machine.sh("dig +short +tries=1 +time=20 port.example.org") == "198.51.100.8\n"
+
+
+def check_sandbox(machine):
+    for unit in ("docd.service", "docd@gateway.service"):
+        machine.sh(f"systemd-analyze verify --man=no {unit}")
+        report = machine.sh(f"systemd-analyze security {unit}")
+        print(report.splitlines()[-1])
+        assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 1.5
+    assert machine.sh("systemctl show --value -p WatchdogTimestampMonotonic docd") != "0\n"
+    as_nobody = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+    assert "198.51.100.7" in machine.sh(f"{as_nobody} getent ahosts example.org")
+    assert machine.run(f"{as_nobody} docctl show-cache").returncode != 0
+
+
+def test_guide_reboot_upgrade_and_purge(machine):
+    nsswitch = machine.path("/etc/nsswitch.conf").read_bytes()
+    machine.boot()
+    for commands in guide_commands():
+        machine.sh(commands)
+    resolves_over(machine, "OSCORE", "first.example.org")
+
+    machine.shut_down()
+    machine.boot()
+    resolves_over(machine, "OSCORE", "example.org")
+    check_sandbox(machine)
+    check_reload(machine)
+    check_lookups_wait_for_a_stopped_service(machine)
+
+    before = main_pids(machine)
+    upgrade(machine)
+    assert not {"0", *before} & set(main_pids(machine))
+    assert "hosts: files doc\n" in machine.path("/etc/nsswitch.conf").read_text()
+    resolves_over(machine, "OSCORE", "upgraded.example.org")
+
+    machine.sh(PURGE)
+    assert machine.path("/etc/nsswitch.conf").read_bytes() == nsswitch
+    assert machine.sh("systemctl list-units --state=active --no-legend 'docd*'") == ""
+    for state in ("/var/lib/docd/oscore", "/var/lib/docd-gateway/oscore"):
+        assert list(machine.path(state).iterdir()), "the keys remain, so their state must"
+
+
+def test_install_reinstall_and_purge_leave_no_trace(machine):
+    def traces():
+        found = machine.sh(
+            "find /etc /var/lib /run/systemd/system -name '*docd*' -o -name '*nss-doc*'"
+        )
+        files = ("/etc/nsswitch.conf", "/etc/resolv.conf")
+        return found, [machine.path(file).read_bytes() for file in files]
+
+    machine.boot()
+    before = traces()
+    machine.sh(f"{INSTALL}; {INSTALL} --reinstall")
+    hosts = machine.sh("grep ^hosts: /etc/nsswitch.conf")
+    assert hosts.split() == ["hosts:", "files", "doc", "[!UNAVAIL=return]", "dns"]
+    assert traces()[1][1] == before[1][1]
+
+    # With no upstream, whether or not it runs, the old way still answers.
+    assert "198.51.100.7" in machine.sh("getent ahosts example.org")
+    machine.sh("systemctl enable --now docd")
+    assert "198.51.100.7" in machine.sh("getent ahosts example.org")
+    machine.sh(PURGE)
+    assert traces() == before
+
+
+def test_first_boot_on_a_read_only_root(machine):
+    machine.sh(f"{INSTALL}\n{PSK_SETUP}")
+    # nsd is not ours, and wants to write.
+    machine.boot("--read-only", "--tmpfs=/var/lib/nsd:mode=777", "--tmpfs=/var/tmp", "--tmpfs=/tmp")
+    assert machine.run("touch /var/lib/docd/x").returncode != 0
+    assert machine.sh("systemctl is-active docd") == "active\n"
+    resolves_over(machine, "DTLS-PSK", "example.org")
+
+
+def test_taken_port_outage_and_other_clients(machine):
+    machine.sh(f"{INSTALL} ./libdoc-dev_*.deb\n{PSK_SETUP}")
+    machine.sh("""
+        sed -i 's/ip-address: 127.0.0.1/&\\n    ip-address: 127.0.0.55/' /etc/nsd/nsd.conf
+        systemctl disable docd
+        printf '[Resolver]\\nTimeout=3s\\n[Listen]\\nURI=dns://127.0.0.55\\n' >> /etc/docd/docd.conf
+        printf '[Listen]\\nURI=varlink:/run/systemd/resolve/io.systemd.Resolve\\n' \\
+            >> /etc/docd/docd.conf
+    """)
+    machine.boot()
+    machine.sh("systemctl enable --now docd-resolved.socket; systemctl start docd")
+    resolves_over(machine, "DTLS-PSK", "example.org")
+    wait_until(lambda: "127.0.0.55:53" in machine.sh("journalctl -u docd.service"), "the log line")
+
+    if machine.path("/usr/bin/varlinkctl").exists():
+        assert "io.docd" in machine.sh("varlinkctl info /run/docd/io.docd")
+        assert "ResolveRecord" in machine.sh(
+            "varlinkctl introspect /run/docd/io.docd io.systemd.Resolve"
+        )
+        reply = machine.sh(
+            "varlinkctl call /run/systemd/resolve/io.systemd.Resolve "
+            """io.systemd.Resolve.ResolveHostname '{"name": "example.org"}'"""
+        )
+        assert "[198,51,100,7]" in reply
+
+    machine.sh("""
+        echo '#include <doc/doc.h>' > x.c
+        echo 'int main(void) { char t[9]; return doc_name_to_text(t, 9, "", 1); }' >> x.c
+        gcc x.c $(pkgconf --static --cflags --libs libdoc) && ./a.out
+    """)
+
+    machine.sh("systemctl stop docd@gateway")
+    lines = len(machine.sh("journalctl -u docd.service").splitlines())
+    failed = machine.sh("""
+        for i in $(seq 1000); do echo "n$i.example.org"; done |
+            xargs -P 250 -n 1 sh -c 'getent ahostsv4 "$0" || echo failed'
+    """)
+    assert failed == "failed\n" * 1000
+    assert len(machine.sh("journalctl -u docd.service").splitlines()) - lines <= 10
+
+
+def test_purge_keeps_state_for_a_key_outside_etc_docd(machine):
+    for key_remains in (True, False):
+        machine.sh(f"""
+            {INSTALL}
+            mkdir -p /var/lib/docd/oscore; touch /var/lib/docd/oscore/state /srv/key
+            printf '[Upstream]\\r\\n oscore = /srv/key \\r\\n' >> /etc/docd/docd.conf
+        """)
+        if not key_remains:
+            machine.path("/srv/key").unlink()
+        machine.sh(PURGE)
+        assert machine.path("/var/lib/docd/oscore/state").exists() == key_remains
