@@ -242,8 +242,8 @@ static void prepare_state(const struct user *user, const char *directory)
     struct error error = { "out of memory" };
     char *folder = path_join(directory, STATE_FOLDER);
 
-    if (!folder || !user_take_folder(user, folder, 0700, &error) ||
-        !user_take_folder(user, directory, 0755, &error))
+    if (!folder || !user_take_folder(user, folder, 0700, "*", &error) ||
+        !user_take_folder(user, directory, 0755, "", &error))
         log_line(LOG_WARNING, "StateDirectory=: %s", error.text);
     free(folder);
 }
@@ -256,7 +256,7 @@ static bool drop_root(const struct config *config, struct error *error)
     if (!settings->user)
         return true;
     if (!user_find(&user, settings->user, error) ||
-        !user_take_folder(&user, settings->runtime_directory, 0755, error))
+        !user_take_folder(&user, settings->runtime_directory, 0755, "nss*", error))
         return false;
     if (uses_oscore(config))
         prepare_state(&user, settings->state.directory);

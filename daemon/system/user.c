@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -32,20 +33,24 @@ static bool is_dot_entry(const struct dirent *entry)
     return strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
 }
 
-static bool holds_foreign_folders(DIR *folder, uid_t uid)
+static bool holds_foreign_files(DIR *folder, uid_t uid, const char *own_files)
 {
     struct stat status;
 
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (!is_dot_entry(entry) &&
-            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISDIR(status.st_mode) && status.st_uid != uid)
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (is_dot_entry(entry))
+            continue;
+        if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
             return true;
+        bool is_own = S_ISREG(status.st_mode) && fnmatch(own_files, entry->d_name, 0) == 0;
+        if (!is_own && !S_ISSOCK(status.st_mode) && status.st_uid != uid)
+            return true;
+    }
     return false;
 }
 
 /* The files go first, while the user cannot yet put anything in their place. */
-static bool hand_over(const struct user *user, DIR *folder, mode_t mode)
+static bool hand_over(const struct user *user, DIR *folder, mode_t mode, const char *own_files)
 {
     int fd = dirfd(folder);
     struct stat status;
@@ -53,7 +58,7 @@ static bool hand_over(const struct user *user, DIR *folder, mode_t mode)
     if (fstat(fd, &status) != 0)
         return false;
     if (status.st_uid != 0 || (status.st_mode & S_IWOTH) ||
-        holds_foreign_folders(folder, user->uid))
+        holds_foreign_files(folder, user->uid, own_files))
         return true;
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));)
@@ -63,7 +68,8 @@ static bool hand_over(const struct user *user, DIR *folder, mode_t mode)
     return fchmod(fd, mode) == 0 && fchown(fd, user->uid, user->gid) == 0;
 }
 
-bool user_take_folder(const struct user *user, const char *path, mode_t mode, struct error *error)
+bool user_take_folder(const struct user *user, const char *path, mode_t mode, const char *own_files,
+                      struct error *error)
 {
     if (!folder_make(path))
         return fail(error, "cannot make %s: %s", path, strerror(errno));
@@ -73,7 +79,7 @@ bool user_take_folder(const struct user *user, const char *path, mode_t mode, st
     if (fd < 0 && errno == ENOTDIR) /* a link is not followed: the user might have made it */
         return true;
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    bool ok = (folder && hand_over(user, folder, mode)) ||
+    bool ok = (folder && hand_over(user, folder, mode, own_files)) ||
               fail(error, "cannot give %s to %s: %s", path, user->name, strerror(errno));
 
     if (folder)

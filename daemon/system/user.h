@@ -16,10 +16,12 @@ struct user {
 bool user_find(struct user *user, const char *name, struct error *error);
 
 /*
- * Makes a folder if it is missing. If it is root's and holds no one else's folders, gives it and
- * its files to the user: so a slip such as RuntimeDirectory=/run gives nothing away.
+ * Makes a folder if it is missing, and gives it to the user. One that is not root's, or holds more
+ * than sockets and files that match the pattern `own_files`, is left alone: a slip such as
+ * RuntimeDirectory=/etc/docd must not give anything away.
  */
-bool user_take_folder(const struct user *user, const char *path, mode_t mode, struct error *error);
+bool user_take_folder(const struct user *user, const char *path, mode_t mode, const char *own_files,
+                      struct error *error);
 
 /* For good, with the user's groups. */
 bool user_become(const struct user *user, struct error *error);
