@@ -1,12 +1,14 @@
 """The plugin's manners, through real glibc."""
 
 import contextlib
+import fcntl
 import os
 import re
 import select
 import shutil
 import socket
 import socketserver
+import termios
 import threading
 from pathlib import Path
 from socket import AF_INET, AF_INET6, EAI_AGAIN, EAI_NODATA, EAI_NONAME
@@ -185,6 +187,8 @@ def test_a_user_with_too_many_open_lookups_is_refused(lab):
     clients = [connect(lab, docd) for _ in range(256)]
     for client in clients:
         client.sendall(b"\1\0\4\6s.test")
+    # Until docd has read its request, a connection is idle and would make room.
+    wait_until(lambda: all(fcntl.ioctl(c, termios.TIOCOUTQ, bytes(4)) == bytes(4) for c in clients))
     assert probe.status("a.test") == TRY_AGAIN
     assert probe.resolve("x.localhost") == ["127.0.0.1", "::1"]
 
