@@ -37,7 +37,7 @@ static bool check_listener(const struct listen_config *listener, const struct se
     if ((traits & TRAIT_TLS) && !section_entry(section, "PSK") && !security->credentials.chain)
         return BLAME(section, "URI",
                      "%s needs PSK=, or Certificate= and PrivateKey=", listener->uri.text);
-    if ((traits & TRAIT_COAP) && (traits & TRAIT_CLEAR) && !section_entry(section, "OSCORE") &&
+    if ((traits & TRAIT_COAP) && (traits & TRAIT_CLEAR) && !security->oscore.configured &&
         !security->unprotected && listener->proxy_to.count == 0)
         return BLAME(section, "URI",
                      "%s has no protection: give it OSCORE=, or say Unprotected=yes",

@@ -214,8 +214,6 @@ static bool parse_block_size(const struct value *value, struct error *error)
 #define UPSTREAM(key, parse, field)                                                                \
     SECTION_UPSTREAM, key, parse, .offset = offsetof(struct upstream_config, field)
 
-enum { CLEAR_COAP = TRAIT_COAP | TRAIT_CLEAR };
-
 static const struct setting settings[] = {
     { RESOLVER("CacheSize", parse_cache_size, cache_size) },
     { RESOLVER("Timeout", parse_timeout, timeout_ms) },
@@ -238,7 +236,7 @@ static const struct setting settings[] = {
     { LISTEN("Certificate", parse_chain, security.credentials), TRAIT_TLS },
     { LISTEN("PrivateKey", parse_private_key, security.credentials), TRAIT_TLS },
     { LISTEN("CA", parse_authorities, security.credentials), TRAIT_TLS, SETTING_LIST },
-    { LISTEN("Unprotected", value_bool, security.unprotected), CLEAR_COAP },
+    { LISTEN("Unprotected", value_bool, security.unprotected), TRAIT_COAP },
     { LISTEN("Allow", value_networks, allow), TRAIT_IP, SETTING_LIST },
     { LISTEN("ProxyTo", value_uris, proxy_to), TRAIT_COAP, SETTING_LIST },
     { LISTEN("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
@@ -250,7 +248,7 @@ static const struct setting settings[] = {
     { UPSTREAM("Certificate", parse_chain, security.credentials), TRAIT_TLS },
     { UPSTREAM("PrivateKey", parse_private_key, security.credentials), TRAIT_TLS },
     { UPSTREAM("CA", parse_authorities, security.credentials), TRAIT_TLS, SETTING_LIST },
-    { UPSTREAM("Unprotected", value_bool, security.unprotected), CLEAR_COAP },
+    { UPSTREAM("Unprotected", value_bool, security.unprotected), TRAIT_COAP | TRAIT_CLEAR },
     { UPSTREAM("Address", value_addresses, addresses), .flags = SETTING_LIST },
     { UPSTREAM("Bootstrap", value_addresses, bootstrap), .flags = SETTING_LIST },
     { UPSTREAM("Domains", value_names, domains), .flags = SETTING_LIST },

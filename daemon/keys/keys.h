@@ -18,6 +18,7 @@ struct oscore_keys {
     struct oscore_key *items;
     size_t count;
     bool for_upstream;
+    bool configured; /* something was loaded, if only an empty folder */
 };
 
 struct psk {

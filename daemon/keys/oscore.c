@@ -228,6 +228,7 @@ bool oscore_keys_load(struct oscore_keys *keys, const char *path, struct error *
 {
     static const struct key_kind kind = { "OSCORE", ".oscore", recognise, read_file };
 
+    keys->configured = true;
     if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
         return false;
     if (keys->count > 1)

@@ -142,6 +142,14 @@ static void a_folder_may_hold_other_things(void **state)
     psk_keys_fini(&psk);
 }
 
+static void an_empty_folder_is_not_the_same_as_none(void **state)
+{
+    (void)state;
+    struct oscore_keys keys = load_oscore(".");
+
+    assert_true(keys.configured && keys.count == 0);
+}
+
 static void assert_folder_refused(const char *cause, const char *more)
 {
     struct oscore_keys keys = { 0 };
@@ -215,6 +223,7 @@ int main(void)
         scratch_test(a_server_file_may_have_several_recipients),
         scratch_test(mistakes_are_named_without_the_secret),
         scratch_test(a_folder_may_hold_other_things),
+        scratch_test(an_empty_folder_is_not_the_same_as_none),
         scratch_test(a_bad_key_in_a_folder_stops_the_load),
         scratch_test_in_memory(ten_thousand_keys_load),
         scratch_test_in_memory(a_credential_outlives_a_reboot_though_it_is_in_memory),
