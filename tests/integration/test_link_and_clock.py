@@ -1,5 +1,6 @@
 """What links, clocks and storage do to devices in the field."""
 
+import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -177,6 +178,8 @@ def test_equal_lookups_share_an_exchange_over_a_twelve_second_round_trip(lab):
     assert all(lookup.result() for lookup in lookups)
     assert through_nss == want["A"] + want["AAAA"]
     assert sorted(query.type for query in chain.dns.queries) == ["A", "AAAA"]
+    (upstream,) = json.loads(chain.stub.docctl("statistics", "--json").stdout)["upstreams"]
+    assert upstream["queries"] == len(want)
 
 
 def state_of(docd):
