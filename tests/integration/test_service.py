@@ -256,17 +256,21 @@ def test_user_gives_up_root_and_keeps_working(lab):
 def test_a_read_only_machine_resolves_with_a_psk_and_refuses_oscore(lab):
     server = lab.dns_server(RECORD)
     psk, oscore = lab.gateway("psk", server), lab.gateway("oscore", server)
-    frozen = lab.dir / "frozen"
-    frozen.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "ro", "tmpfs", frozen, check=True)
-    lab.callback(run, "umount", frozen)
-    state = f"[Resolver]\nStateDirectory={frozen}/state\n"
 
-    docd = lab.docd(psk.upstream() + state)
+    def start_frozen(config):
+        docd = lab.docd(config, start=False)
+        script = """
+            mount --bind "$1" "$1" && mount --bind "$1/run" "$1/run" &&
+            mount -o remount,bind,ro "$1" && mount -o remount,bind,ro / && shift && exec "$@"
+        """
+        docd.prefix = ["unshare", "--mount", "sh", "-c", script, "-", docd.dir]
+        return docd.start()
+
+    docd = start_frozen(psk.upstream())
     assert addresses(docd.query("a.test")) == ANSWER
     assert "Read-only" not in docd.log
 
-    docd = lab.docd(oscore.upstream() + state)
+    docd = start_frozen(oscore.upstream())
     assert docd.query("a.test").rcode() == dns.rcode.SERVFAIL
     assert "Read-only file system" in docd.log
 
