@@ -315,7 +315,7 @@ bool doc_cbor_next_answer(struct doc_cbor_answers *answers, const struct doc_sub
 
 static struct doc_reader enter_message(const uint8_t *msg, size_t len)
 {
-    struct doc_reader whole = { msg, len, 0, false };
+    struct doc_reader whole = { msg, len, 0, (uint16_t)len != len }; /* as classic DNS allows */
 
     if (is_at(&whole, DOC_CBOR_TAG) && expect(&whole, DOC_CBOR_TAG, UINT32_MAX) != TAG_NAME_TABLE)
         whole.failed = true;
@@ -354,6 +354,8 @@ bool doc_cbor_begin_response(struct doc_cbor_answers *answers, const uint8_t *ms
     *answers = (struct doc_cbor_answers){ .records = enter(&r, DOC_CBOR_ARRAY) };
     if (is_at_name(&answers->records)) {
         read_question(&r, &answers->records, question);
+        answers->records = enter(&r, DOC_CBOR_ARRAY);
+    } else if (!has_more(&answers->records) && has_more(&r)) { /* an empty question section */
         answers->records = enter(&r, DOC_CBOR_ARRAY);
     }
     /* The authority and additional sections are of no use to a stub. */

@@ -43,6 +43,42 @@ static void begin_exchange(struct doc_client_state *c, struct doc_exchange *x,
     x->body_cap = body_cap;
 }
 
+static struct doc_payload query_of(const struct doc_exchange *x)
+{
+    return (struct doc_payload){ x->request, x->request_len, x->request_format };
+}
+
+static enum doc_status read_answer(const struct doc_exchange *x, struct doc_answer *answer)
+{
+    struct doc_payload query = query_of(x);
+    struct doc_payload response = { x->body, x->body_len, x->body_format };
+
+    return doc_answer_parse(answer, &query, &response, x->max_age);
+}
+
+static void forget_cached(struct doc_client_state *c, struct doc_exchange *x)
+{
+    struct doc_payload query = query_of(x);
+
+    begin_exchange(c, x, &query, x->body, x->body_cap);
+}
+
+/* A failure is never reused. That is judged here because receiving has the deeper stack. */
+static enum doc_status consult_cache(struct doc_client_state *c, struct doc_exchange *x,
+                                     uint64_t now_ms)
+{
+    enum doc_status status = doc_client_cache_get(&c->cache, x, now_ms);
+    struct doc_answer answer;
+
+    if (status != DOC_OK)
+        return status;
+    status = read_answer(x, &answer);
+    if (status == DOC_OK || status == DOC_NO_NAME || status == DOC_NO_DATA)
+        return DOC_OK;
+    forget_cached(c, x);
+    return DOC_AGAIN;
+}
+
 enum doc_status doc_lookup_start(struct doc_client *client, struct doc_lookup *lookup,
                                  uint64_t now_ms, const char *name, uint16_t type, void *buf,
                                  size_t cap)
@@ -59,23 +95,10 @@ enum doc_status doc_lookup_start(struct doc_client *client, struct doc_lookup *l
     begin_exchange(c, &l->exchange, &query, (uint8_t *)buf + query.len, cap - query.len);
     l->end_ms = now_ms + c->timeout_ms;
     l->excuse = DOC_TIMEOUT;
-    l->status = DOC_WITH_CACHE ? doc_client_cache_get(&c->cache, &l->exchange, now_ms) : DOC_AGAIN;
+    l->status = DOC_WITH_CACHE ? consult_cache(c, &l->exchange, now_ms) : DOC_AGAIN;
     if (l->status == DOC_AGAIN)
         *link_to(c, NULL) = l;
     return DOC_OK;
-}
-
-static struct doc_payload query_of(const struct doc_exchange *x)
-{
-    return (struct doc_payload){ x->request, x->request_len, x->request_format };
-}
-
-static enum doc_status read_answer(const struct doc_exchange *x, struct doc_answer *answer)
-{
-    struct doc_payload query = query_of(x);
-    struct doc_payload response = { x->body, x->body_len, x->body_format };
-
-    return doc_answer_parse(answer, &query, &response, x->max_age);
 }
 
 enum doc_status doc_lookup_result(const struct doc_lookup *lookup, struct doc_answer *answer)
@@ -86,14 +109,6 @@ enum doc_status doc_lookup_result(const struct doc_lookup *lookup, struct doc_an
     return l->status == DOC_OK ? read_answer(&l->exchange, answer) : l->status;
 }
 
-static bool is_worth_keeping(const struct doc_exchange *x)
-{
-    struct doc_answer answer;
-    enum doc_status verdict = read_answer(x, &answer);
-
-    return verdict == DOC_OK || verdict == DOC_NO_NAME || verdict == DOC_NO_DATA;
-}
-
 static enum doc_status update_cache(struct doc_client_state *c, struct doc_exchange *x,
                                     uint64_t now_ms)
 {
@@ -101,13 +116,10 @@ static enum doc_status update_cache(struct doc_client_state *c, struct doc_excha
 
     if (x->code == DOC_COAP_VALID)
         status = doc_client_cache_revive(&c->cache, x);
-    if (status == DOC_AGAIN) {
-        struct doc_payload query = query_of(x);
-
-        begin_exchange(c, x, &query, x->body, x->body_cap);
-    } else if (status == DOC_OK && is_worth_keeping(x)) {
+    if (status == DOC_AGAIN)
+        forget_cached(c, x);
+    else if (status == DOC_OK)
         doc_client_cache_put(&c->cache, x, now_ms);
-    }
     return status;
 }
 

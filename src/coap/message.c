@@ -55,7 +55,9 @@ enum doc_status doc_coap_parse(struct doc_coap_message *m, uint8_t *buf, size_t 
         return DOC_INVALID;
     size_t token_len = buf[0] & 15U;
 
-    *m = (struct doc_coap_message){ .header = { buf[0] >> 4 & 3, buf[1], doc_load_u16(buf + 2) } };
+    *m = (struct doc_coap_message){
+        .header = { .type = buf[0] >> 4 & 3, .code = buf[1], .id = doc_load_u16(buf + 2) }
+    };
     if (token_len > DOC_COAP_TOKEN_MAX || token_len > len - 4 ||
         (h->code == DOC_COAP_EMPTY && len > 4))
         return DOC_MALFORMED;

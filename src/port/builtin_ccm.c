@@ -42,13 +42,6 @@ struct ccm {
     unsigned mac_len; /* how much of the next block has been added into mac */
 };
 
-static void next_round_key(uint8_t *key, uint8_t constant)
-{
-    key[0] ^= constant;
-    for (unsigned i = 0; i < BLOCK; i++)
-        key[i] ^= i < 4 ? sbox[key[12 + (i + 1) % 4]] : key[i - 4];
-}
-
 /* A column is a word, with row 0 in its low byte. */
 static uint32_t times_two(uint32_t column)
 {
@@ -64,41 +57,45 @@ static uint32_t mix_column(uint32_t column)
     return column ^ times_two(pairs) ^ pairs ^ (pairs >> 16 | pairs << 16);
 }
 
-/* SubBytes and ShiftRows, for the column that starts at byte `first`. */
-static uint32_t gather_column(const uint8_t *state, unsigned first)
+/* SubBytes, taking row r from column first + r * slant; a slant of 1 is ShiftRows. */
+static uint32_t substitute(const uint32_t *columns, unsigned first, unsigned slant)
 {
     uint32_t column = 0;
 
-    for (unsigned row = 4; row-- > 0;)
-        column = column << 8 | sbox[state[(first + 5 * row) % BLOCK]];
+    for (unsigned shift = 0; shift < 32; shift += 8, first += slant)
+        column |= (uint32_t)sbox[columns[first % 4] >> shift & 0xff] << shift;
     return column;
+}
+
+static void do_round(uint32_t *state, uint32_t *key, uint32_t constant, bool is_last)
+{
+    uint32_t before[4] = { state[0], state[1], state[2], state[3] };
+    uint32_t word = substitute(key, 3, 0);
+
+    word = (word >> 8 | word << 24) ^ constant;
+    for (unsigned i = 0; i < 4; i++) {
+        uint32_t column = substitute(before, i, 1);
+
+        word = key[i] ^= word;
+        state[i] = word ^ (is_last ? column : mix_column(column));
+    }
 }
 
 /* The round keys are made on the way, which spares 160 bytes of stack. */
 static void encrypt_block(const uint8_t *key, uint8_t *block)
 {
-    uint8_t round_key[BLOCK];
-    uint8_t state[BLOCK];
+    uint32_t round_key[4] = { 0 };
+    uint32_t state[4] = { 0 };
     uint32_t constant = 1;
 
-    for (unsigned i = 0; i < BLOCK; i++) {
-        round_key[i] = key[i];
-        block[i] ^= key[i];
+    for (unsigned i = BLOCK; i-- > 0;) {
+        round_key[i / 4] = round_key[i / 4] << 8 | key[i];
+        state[i / 4] = state[i / 4] << 8 | (uint8_t)(block[i] ^ key[i]);
     }
-    for (unsigned round = 1; round <= ROUNDS; round++) {
-        uint32_t column = 0;
-
-        memcpy(state, block, BLOCK);
-        next_round_key(round_key, (uint8_t)constant);
-        constant = times_two(constant);
-        for (unsigned i = 0; i < BLOCK; i++, column >>= 8) {
-            if (i % 4 == 0) {
-                column = gather_column(state, i);
-                column = round < ROUNDS ? mix_column(column) : column;
-            }
-            block[i] = (uint8_t)column ^ round_key[i];
-        }
-    }
+    for (unsigned round = 1; round <= ROUNDS; round++, constant = times_two(constant))
+        do_round(state, round_key, constant, round == ROUNDS);
+    for (unsigned i = 0; i < BLOCK; i++)
+        block[i] = (uint8_t)(state[i / 4] >> 8 * (i % 4));
 }
 
 static void encrypt_nonce(const struct ccm *ccm, uint8_t *block, uint8_t flags, size_t number)

@@ -44,6 +44,16 @@ static uint32_t schedule(uint32_t *words, unsigned round)
     return words[round % 16];
 }
 
+static void shift_in(uint32_t *v, uint32_t word)
+{
+    for (unsigned i = 0; i < 8; i++) {
+        uint32_t old = v[i];
+
+        v[i] = word;
+        word = old;
+    }
+}
+
 static void compress(struct sha256 *h)
 {
     uint32_t v[8];
@@ -58,9 +68,8 @@ static void compress(struct sha256 *h)
         uint32_t t2 = (rotate(a, 2) ^ rotate(a, 13) ^ rotate(a, 22)) +
                       ((a & v[1]) ^ (a & v[2]) ^ (v[1] & v[2]));
 
-        doc_copy(v + 1, v, 7 * sizeof *v);
-        v[4] += t1;
-        v[0] = t1 + t2;
+        v[3] += t1;
+        shift_in(v, t1 + t2);
     }
     for (unsigned i = 0; i < 8; i++)
         h->state[i] += v[i];

@@ -84,6 +84,7 @@ static const struct {
     { "another format", 0, 1, HEAD("8180", 1) A("c00c", "05", "01"), DOC_MALFORMED, "" },
     { "a set", CBOR, 1, "81 81 83 05 f5 82 44c0000201 44c0000202", DOC_OK,
       "105:c0000201 105:c0000202" },
+    { "no question", CBOR, 1, "82 80 81 82 05 44c0000201", DOC_OK, "105:c0000201" },
     { "an empty set", CBOR, 1, "81 81 83 05 f5 80", DOC_MALFORMED, "" },
     { "a chain", CBOR, 1, "81 82 84 02 05 6163 6164 83 e0 09 44c0000201", DOC_OK, "102:c0000201" },
     { "the table's tag", CBOR, 1, "d96e63 81 81 82 00 44c0000201", DOC_OK, "100:c0000201" },
@@ -291,6 +292,19 @@ static void the_vectors_of_the_draft_hold(void **state)
     json_object_put(file);
 }
 
+static void names_become_text(void **state)
+{
+    struct bytes name = from_hex("02612e 0107 00 ffff");
+    char text[10];
+
+    (void)state;
+    assert_int_equal(doc_name_to_text(text, 9, name.data, name.len), DOC_OK);
+    assert_string_equal(text, "a\\..\\007");
+    assert_int_equal(doc_name_to_text(text, 8, name.data, name.len), DOC_NO_SPACE);
+    assert_string_equal(text, "");
+    assert_int_equal(doc_name_to_text(text, 9, name.data, 5), DOC_MALFORMED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -299,6 +313,7 @@ int main(void)
         cmocka_unit_test(a_chain_has_at_most_16_links),
         cmocka_unit_test(a_record_too_large_comes_again),
         cmocka_unit_test(queries_are_written),
+        cmocka_unit_test(names_become_text),
         cmocka_unit_test(the_longest_names_are_written),
         cmocka_unit_test(the_vectors_of_the_draft_hold),
     };

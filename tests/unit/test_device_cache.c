@@ -111,7 +111,7 @@ static void the_oldest_answers_make_room(void **state)
     assert_false(is_cached("a.test") || is_cached("larger-than-the-cache.test"));
 }
 
-static void denials_are_kept_but_failures_are_not(void **state)
+static void denials_are_reused_but_failures_are_not(void **state)
 {
     (void)state;
     learn("none.test", (struct device_reply){ .max_age = 30, .rcode = 3 });
@@ -140,7 +140,7 @@ int main(void)
         TEST(an_expired_answer_is_revalidated),
         TEST(an_answer_dropped_during_revalidation_is_fetched),
         TEST(the_oldest_answers_make_room),
-        TEST(denials_are_kept_but_failures_are_not),
+        TEST(denials_are_reused_but_failures_are_not),
         TEST(a_cached_answer_must_fit_too),
     };
 
