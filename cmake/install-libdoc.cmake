@@ -18,3 +18,8 @@ file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
 configure_file(${CMAKE_CURRENT_LIST_DIR}/libdoc.pc.in libdoc.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libdoc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT libdoc)
+
+if(NOT DOCD_PROGRAMS) # otherwise it comes with the other manual pages
+  install(FILES ${PROJECT_SOURCE_DIR}/man/libdoc.3 DESTINATION ${CMAKE_INSTALL_MANDIR}/man3
+          COMPONENT libdoc)
+endif()

@@ -1,0 +1,55 @@
+#include "slip.h"
+
+#include "board.h"
+
+enum { END = 0xc0, ESCAPE = 0xdb, ESCAPED_END = 0xdc, ESCAPED_ESCAPE = 0xdd };
+
+/* A frame may arrive across several calls. There is room for a block of 256 bytes. */
+static uint8_t frame[320];
+static size_t frame_len;
+static bool escaped;
+
+void slip_send(void *user, const uint8_t *datagram, size_t len)
+{
+    (void)user;
+    board_put(BOARD_NETWORK, END);
+    for (size_t i = 0; i < len; i++) {
+        uint8_t byte = datagram[i];
+
+        if (byte == END || byte == ESCAPE) {
+            board_put(BOARD_NETWORK, ESCAPE);
+            byte = byte == END ? ESCAPED_END : ESCAPED_ESCAPE;
+        }
+        board_put(BOARD_NETWORK, byte);
+    }
+    board_put(BOARD_NETWORK, END);
+}
+
+static void take(uint8_t byte)
+{
+    if (byte != ESCAPE) {
+        if (escaped)
+            byte = byte == ESCAPED_END ? END : ESCAPE;
+        if (frame_len < sizeof frame)
+            frame[frame_len] = byte;
+        frame_len++;
+    }
+    escaped = byte == ESCAPE && !escaped;
+}
+
+size_t slip_receive(void *user, uint32_t wait_ms, uint8_t **datagram)
+{
+    uint64_t deadline_ms = board_now_ms(user) + wait_ms;
+    int byte;
+
+    while ((byte = board_get(BOARD_NETWORK, deadline_ms)) != END) {
+        if (byte < 0)
+            return 0;
+        take((uint8_t)byte);
+    }
+    size_t len = frame_len;
+    frame_len = 0;
+    escaped = false;
+    *datagram = frame;
+    return len <= sizeof frame ? len : 0; /* a part of a datagram is worse than none */
+}

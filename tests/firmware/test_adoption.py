@@ -1,0 +1,130 @@
+"""Building libdoc for other machines, and using it from other projects."""
+
+import re
+import shutil
+import sys
+
+import aiocoap
+import pytest
+from board import cmake_build, toolchain
+
+from rig import ROOT, require_program, run
+from rig.keys import OscorePair
+from rig.nonces import ciphertexts_by_nonce
+from rig.relay import Datagram
+
+FEATURES = ("OSCORE", "BLOCKS", "PROXY", "CACHE", "CBOR")
+# Any attempt to find what only docd needs is then an error.
+NO_DEPENDENCIES = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("OpenSSL", "PkgConfig")]
+
+
+def install(folder, *options):
+    cmake_build(ROOT, folder / "libdoc", "-DDOCD_PROGRAMS=OFF", "-DDOCD_WERROR=ON", *options)
+    run("cmake", "--install", folder / "libdoc", "--prefix", folder / "prefix", check=True)
+    return folder / "prefix"
+
+
+@pytest.fixture
+def consumer(tmp_path):
+    return shutil.copytree(ROOT / "tests/firmware/consumer", tmp_path / "consumer")
+
+
+def run_with_cmake(consumer, *options):
+    cmake_build(consumer, consumer / "build", *options)
+    return run(consumer / "build/consumer", check=True).stdout
+
+
+def run_with_pkg_config(consumer, prefix):
+    env = {"PKG_CONFIG_PATH": next(prefix.rglob("pkgconfig"))}
+    flags = run("pkg-config", "--cflags", "--libs", "libdoc", env=env, check=True).stdout.split()
+    run("cc", consumer / "main.c", *flags, "-o", consumer / "plain", check=True)
+    return run(consumer / "plain", check=True).stdout
+
+
+def assert_protected(output):
+    """Python's cryptography must be able to open what the program sealed."""
+    request, format_name = output.split()
+    key = OscorePair(None, None, b"0123456789abcdef", b"", b"d", b"")
+    assert len(ciphertexts_by_nonce([Datagram(bytes.fromhex(request), True, None, 0)], key)) == 1
+    assert format_name == "cbor"
+
+
+@pytest.mark.parametrize("crypto", ["builtin", "psa", "openssl"])
+def test_installed_library(tmp_path, consumer, crypto):
+    limits = [] if crypto == "openssl" else NO_DEPENDENCIES
+    prefix = install(tmp_path, f"-DDOC_CRYPTO={crypto}", *limits)
+    assert sorted(path.name for path in prefix.rglob("*.h")) == ["doc.h", "status.h"]
+    assert list(prefix.rglob("man3/libdoc.3"))
+    assert_protected(run_with_cmake(consumer, f"-DCMAKE_PREFIX_PATH={prefix}", *limits))
+    assert_protected(run_with_pkg_config(consumer, prefix))
+
+
+def test_fetch_content_with_every_feature_off(tmp_path, consumer):
+    """The program knows nothing of the switches, and is told what the library lacks."""
+    repository = tmp_path / "docd"
+    for folder in ("cmake", "include", "src"):
+        shutil.copytree(ROOT / folder, repository / folder)
+    shutil.copy(ROOT / "CMakeLists.txt", repository)
+    git = (require_program("git"), "-C", repository, "-c", "user.name=t", "-c", "user.email=t@test")
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
+        run(*git, *command, check=True)
+
+    off = [f"-DDOC_WITH_{feature}=OFF" for feature in FEATURES]
+    options = [f"-DDOCD_URL=file://{repository}", "-DDOCD_WERROR=ON", *off, *NO_DEPENDENCIES]
+    request, format_name = run_with_cmake(consumer, *options).split()
+    assert aiocoap.Message.decode(bytes.fromhex(request)).code == aiocoap.FETCH
+    assert format_name == "classic"
+
+
+# The example is the Cortex-M3's build.
+@pytest.mark.parametrize("cpu", ["cortex-m0plus", "rv32"])
+def test_cross_build_has_no_globals_and_needs_only_string_h(tmp_path, cpu):
+    library = next(install(tmp_path, toolchain(cpu)).rglob("libdoc.a"))
+    nm = "riscv64-unknown-elf-nm" if cpu == "rv32" else "arm-none-eabi-nm"
+    symbols = re.findall(r" (\w) (\S+)$", run(nm, library, check=True).stdout, re.MULTILINE)
+    needed = {name for kind, name in symbols if kind == "U"}
+    needed -= {name for kind, name in symbols if kind != "U"}
+    assert "memset" in needed
+    assert [name for name in needed if not re.match("mem|str|__", name)] == []
+    assert [name for kind, name in symbols if kind in "bBdDsSgGC"] == []
+
+
+def test_int_may_have_16_bits(tmp_path):
+    (tmp_path / "string.h").write_text(
+        "#include <stddef.h>\n"
+        "void *memcpy(void *, const void *, size_t), *memmove(void *, const void *, size_t);\n"
+        "void *memset(void *, int, size_t), *memchr(const void *, int, size_t);\n"
+        "int memcmp(const void *, const void *, size_t);\n"
+        "size_t strlen(const char *);\n"
+        "char *strchr(const char *, int);\n"
+        '_Static_assert(sizeof(int) == 2, "");\n'
+    )
+    rooms = ("client", "coap", "dns", "exchange", "oscore", "wire")
+    sources = [file for room in rooms for file in ROOT.glob(f"src/{room}/*.c")]
+    sources += ROOT.glob("src/port/builtin*.c")
+    flags = [
+        "-std=c11",
+        "-Wall",
+        "-Wextra",
+        "-Wconversion",
+        "-Wcast-align",
+        "-Wpedantic",
+        "-Werror",
+    ]
+    flags += ["-DDOC_WITH_OBSERVE=0", f"-I{tmp_path}", f"-I{ROOT}", f"-I{ROOT}/include"]
+    clang = (require_program("clang"), "--target=msp430", "-ffreestanding", "-fsyntax-only")
+    run(*clang, *flags, *sources, check=True)
+
+
+def test_header_is_also_cxx():
+    flags = ["-xc++", "-fsyntax-only", "-Wall", "-Wpedantic", "-Werror", f"-I{ROOT}/include"]
+    run(require_program("clang"), *flags, ROOT / "include/doc/doc.h", check=True)
+
+
+def test_size_is_within_budget():
+    require_program("arm-none-eabi-gcc")
+    *rows, total = run(sys.executable, ROOT / "scripts/size", check=True).stdout.splitlines()
+    rom, ram = map(int, re.fullmatch(r"ROM (\d+) RAM (\d+)", total).groups())
+    assert 5000 < rom <= 10850
+    assert 500 < ram <= 1500
+    assert {"client", "crypto", "oscore", "libc"} <= {row.split()[0] for row in rows}
