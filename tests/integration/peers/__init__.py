@@ -9,11 +9,11 @@ from rig import free_port, require, wait_until
 
 
 class Peer:
-    """A server process that is ready once `marker` is in its log. The Lab stops it."""
+    """A server process that is ready once `marker()` holds. The Lab stops it."""
 
-    def __init__(self, lab, command, marker, env=None):
+    def __init__(self, lab, command, marker, env=None, stdin=subprocess.DEVNULL):
         self._command = [str(word) for word in command]
-        self._marker, self._env = marker, env
+        self._marker, self._options = marker, {"env": env, "stdin": stdin}
         self._log_file = lab.dir / f"peer-{id(self)}.log"
         self._process = None
         lab.callback(self.close)
@@ -25,7 +25,7 @@ class Peer:
 
     def start(self):
         with self._log_file.open("w") as log:
-            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
 
         def is_ready():
             assert self._process.poll() is None, self.log
@@ -83,9 +83,7 @@ class Aiodnsprox(Peer):
     def __init__(self, lab, dns, psk):
         program = Path(sys.executable).with_name("aiodns-proxy")
         require(program.exists(), "aiodnsprox is not installed")
-        self.port = free_port()
-        while free_port() != self.port + 1:
-            self.port = free_port()
+        self.port = free_port(2)
         command = [program, "-U", "udp+tcp", dns.host, dns.port, "-c", "127.0.0.1", self.port]
         command += ["--dtls-credentials", psk.identity, psk.key.decode()]
         env = {"AIOCOAP_SERVER_TRANSPORT": "udp6:tinydtls_server"}
