@@ -143,9 +143,10 @@ static void damaged_responses_are_survived(void **state)
             assert_int_equal(read_for(cases[i].type, true, cases[i].format, &bytes).status,
                              DOC_MALFORMED);
         for (unsigned round = 0; round < 1000; round++) {
-            if (round % 2 == 0)
-                bytes = whole;
-            bytes.data[next_random(&seed) % bytes.len] = (uint8_t)next_random(&seed);
+            bytes = whole;
+            for (size_t pos = 0; pos < bytes.len; pos++)
+                if (next_random(&seed) % bytes.len < 2)
+                    bytes.data[pos] = (uint8_t)next_random(&seed);
             read_for(cases[i].type, true, cases[i].format, &bytes);
         }
     }
@@ -154,14 +155,14 @@ static void damaged_responses_are_survived(void **state)
 static void a_chain_has_at_most_16_links(void **state)
 {
     (void)state;
-    for (unsigned links = 16; links <= 17; links++) {
+    for (uint8_t links = 16; links <= 17; links++) {
         struct bytes bytes = from_hex("81 80 83 00 05 6101");
         struct doc_writer w = { bytes.data, sizeof bytes.data, bytes.len, false };
 
         bytes.data[1] = (uint8_t)(0x80 + links + 1);
         for (uint8_t i = 1; i < links; i++)
             doc_writer_bytes(&w, (uint8_t[]){ 0x84, 0x61, i, 0, 5, 0x61, (uint8_t)(i + 1) }, 7);
-        doc_writer_bytes(&w, (uint8_t[]){ 0x83, 0x61, (uint8_t)links, 0, 0x44, 1, 2, 3, 4 }, 9);
+        doc_writer_bytes(&w, (uint8_t[]){ 0x83, 0x61, links, 0, 0x44, 1, 2, 3, 4 }, 9);
         bytes.len = w.len;
         assert_int_equal(read_for(1, true, CBOR, &bytes).status,
                          links == 16 ? DOC_OK : DOC_MALFORMED);
