@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/tls/dtls.h"
+#include "daemon/listen/dtls.h"
 #include "tests/unit/support/support.h"
 
 enum { LIMIT = 2, CLIENTS = 6, PATIENCE_MS = 30000 };

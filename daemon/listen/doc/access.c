@@ -17,7 +17,7 @@ bool access_is_known(const struct listen_config *config, const struct client *cl
 bool access_may_resolve(const struct listen_config *config, const struct client *client)
 {
     /* DTLS may end at a proxy, so it does not stand in for OSCORE where that is configured. */
-    bool dtls_suffices = client->peer.session != 0 && config->security.oscore.count == 0;
+    bool dtls_suffices = client->peer.session != 0 && !config->security.oscore.configured;
 
     return access_is_known(config, client) &&
            (client->device || dtls_suffices || config->security.unprotected);

@@ -99,25 +99,6 @@ static void wake_waiters(void *user)
     device_unref(device);
 }
 
-static bool open_sequence(struct device *device, const struct sequence_settings *settings,
-                          struct error *error)
-{
-    if (device->sequence && device->instance == settings->instance &&
-        device->instance_count == settings->instance_count)
-        return true;
-
-    struct sequence *sequence = sequence_new(settings, &device->key, wake_waiters, device);
-
-    if (!sequence)
-        return fail(error, "out of memory");
-    if (device->sequence)
-        sequence_free(device->sequence);
-    device->sequence = sequence;
-    device->instance = settings->instance;
-    device->instance_count = settings->instance_count;
-    return true;
-}
-
 enum sequence_result device_next_piv(struct device *device,
                                      const struct sequence_settings *settings,
                                      struct doc_oscore_field *piv)
@@ -126,8 +107,12 @@ enum sequence_result device_next_piv(struct device *device,
     struct error error;
     uint64_t number = 0;
 
-    if (open_sequence(device, settings, &error))
+    if (!device->sequence)
+        device->sequence = sequence_new(settings, &device->key, wake_waiters, device);
+    if (device->sequence)
         result = sequence_next(device->sequence, &number, &error);
+    else
+        fail(&error, "out of memory");
     if (result == SEQUENCE_OK && doc_oscore_piv_from_sequence(piv, number) != DOC_OK) {
         fail(&error, "it has no sequence numbers left");
         result = SEQUENCE_FAILED;

@@ -26,7 +26,6 @@ struct device {
     struct doc_guard guard;
     struct doc_arrival last_echo; /* now_ms is 0 if there has been none */
     struct sequence *sequence;    /* NULL until a number is needed */
-    unsigned instance, instance_count;
     TAILQ_HEAD(, device_waiter) waiters;
 };
 

@@ -6,6 +6,8 @@
 #include "daemon/proxy/options.h"
 #include "daemon/proxy/proxy.h"
 
+enum { NO_FORMAT = UINT16_MAX };
+
 /* Here a download keeps the request's body, to ask for each later block with. */
 static void note_progress(struct call *call, const struct doc_coap_message *response)
 {
@@ -46,31 +48,31 @@ static void on_response(void *user, const struct doc_coap_message *response)
     call_finish(call, out, len);
 }
 
-static void forward(struct call *call, const struct doc_coap_message *request)
-{
-    call_postpone(call);
-    proxy_forward(call->gateway->proxy, request, on_response, call, &call->forward);
-}
-
-static void forward_whole(struct call *call, const struct doc_coap_message *request)
+static void forward(struct call *call, struct doc_coap_message request,
+                    const struct doc_representation *body)
 {
     struct option_edits edits = { 0 };
-    struct doc_coap_message whole;
     uint8_t buf[MESSAGE_MAX];
 
+    request.payload = (uint8_t *)body->body;
+    request.payload_len = body->len;
+    if (body->format != NO_FORMAT)
+        option_edits_set_uint(&edits, DOC_COAP_CONTENT_FORMAT, body->format);
     option_edits_remove(&edits, DOC_COAP_BLOCK1);
     option_edits_remove(&edits, DOC_COAP_SIZE1);
     option_edits_remove(&edits, DOC_COAP_REQUEST_TAG);
 
-    size_t len = option_edits_apply(&edits, &request->header, request, buf, sizeof buf);
+    size_t len = option_edits_apply(&edits, &request.header, &request, buf, sizeof buf);
 
-    if (len > 0 && doc_coap_parse(&whole, buf, len) == DOC_OK)
-        forward(call, &whole);
-    else
+    if (len == 0 || doc_coap_parse(&request, buf, len) != DOC_OK) {
         call_refuse(call, DOC_COAP_TOO_LARGE, NULL);
+        return;
+    }
+    call_postpone(call);
+    proxy_forward(call->gateway->proxy, &request, on_response, call, &call->forward);
 }
 
-static void forward_follow_up(struct call *call, struct doc_request *request)
+static void forward_follow_up(struct call *call, const struct doc_request *request)
 {
     const struct transfer *transfer =
         transfers_find_download(&call->gateway->transfers, &call->transfer, &request->block2);
@@ -82,19 +84,27 @@ static void forward_follow_up(struct call *call, struct doc_request *request)
 
     struct doc_representation body = transfer_content(transfer);
 
-    request->message.payload = (uint8_t *)body.body;
-    request->message.payload_len = body.len;
-    forward_whole(call, &request->message);
+    forward(call, request->message, &body);
 }
 
-static void keep_body(struct call *call, const struct doc_coap_message *m)
+static void forward_with_body(struct call *call, const struct doc_request *request)
 {
+    const struct doc_coap_message *m = &request->message;
     uint8_t *copy = malloc(m->payload_len + 1);
 
-    if (copy && m->payload_len > 0)
+    if (!copy) {
+        call_refuse(call, DOC_COAP_UNAVAILABLE, NULL);
+        return;
+    }
+    if (m->payload_len > 0)
         memcpy(copy, m->payload, m->payload_len);
-    call->forwarded_body = (struct doc_representation){ .body = copy, .len = m->payload_len };
-    transfer_key_set_question(&call->transfer, m->payload, m->payload_len, 0);
+    call->forwarded_body = (struct doc_representation){
+        .body = copy,
+        .len = m->payload_len,
+        .format = request->format < NO_FORMAT ? (uint16_t)request->format : NO_FORMAT,
+    };
+    transfer_key_set_question(&call->transfer, copy, m->payload_len, request->format);
+    forward(call, *m, &call->forwarded_body);
 }
 
 void forward_serve(struct call *call, struct doc_request *request)
@@ -106,8 +116,7 @@ void forward_serve(struct call *call, struct doc_request *request)
     if (doc_request_is_bare_follow_up(request)) {
         forward_follow_up(call, request);
     } else if (transfers_upload(&call->gateway->transfers, &call->transfer, request, &response)) {
-        keep_body(call, &request->message);
-        forward_whole(call, &request->message);
+        forward_with_body(call, request);
     } else {
         call_respond(call, &response);
     }

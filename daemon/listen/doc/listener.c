@@ -3,8 +3,8 @@
 
 #include "daemon/listen/doc/admission.h"
 #include "daemon/listen/doc/observers.h"
+#include "daemon/listen/dtls.h"
 #include "daemon/proxy/proxy.h"
-#include "daemon/tls/dtls.h"
 
 static void send_message(void *user, const struct peer *peer, const uint8_t *message, size_t len)
 {

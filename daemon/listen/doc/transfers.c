@@ -49,6 +49,7 @@ struct transfer_key transfer_key_of(uint64_t client, const struct doc_request *r
     while (doc_coap_next_option(&request->message, &option))
         if (names_operation(option.number))
             key.operation = mix(key.operation, option.number, option.value, option.len);
+    key.tagged = doc_coap_find(&request->message, DOC_COAP_REQUEST_TAG, &option);
     return key;
 }
 
@@ -198,13 +199,31 @@ static struct transfer *find_by_position(const struct transfers *transfers,
     return best;
 }
 
+static bool is_download_of(const struct transfer *t, const struct transfer_key *key)
+{
+    return !t->is_upload && t->key.question == key->question && t->key.operation == key->operation;
+}
+
+/* The same question under the same tag is a retry. Its answer may differ, and must not be a rival.
+ */
+static void drop_earlier_tries(struct transfers *transfers, const struct transfer_key *key)
+{
+    struct transfer *next;
+
+    for (struct transfer *t = next_of(transfers, key->client, NULL); t; t = next) {
+        next = next_of(transfers, key->client, t);
+        if (is_download_of(t, key))
+            drop(transfers, t);
+    }
+}
+
 static struct transfer *find_by_question(const struct transfers *transfers,
                                          const struct transfer_key *key)
 {
     struct transfer *newest = NULL;
 
     for (struct transfer *t = NULL; (t = next_of(transfers, key->client, t));) {
-        if (t->is_upload || t->key.question != key->question || t->key.operation != key->operation)
+        if (!is_download_of(t, key))
             continue;
         t->repeats_question = true;
         if (!newest || t->serial > newest->serial)
@@ -258,6 +277,9 @@ void transfers_begin_download(struct transfers *transfers, const struct transfer
                               const struct doc_representation *content,
                               const struct doc_coap_block *sent)
 {
+    if (key->tagged)
+        drop_earlier_tries(transfers, key);
+
     struct transfer *t = add(transfers, key, content->len);
 
     if (!t)

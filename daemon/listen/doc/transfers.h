@@ -26,11 +26,12 @@ struct transfers {
     uint64_t started;
 };
 
-/* All three are keyed hashes. */
+/* The numbers are keyed hashes. */
 struct transfer_key {
     uint64_t client;
     uint64_t operation; /* the method, the resource and the Request-Tags */
-    uint64_t question;  /* 0 when a follow-up does not say */
+    bool tagged;
+    uint64_t question; /* 0 when a follow-up does not say */
 };
 
 void transfers_init(struct transfers *transfers);

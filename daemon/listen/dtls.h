@@ -1,6 +1,6 @@
 /* A DTLS 1.2 server on one UDP socket. What the records carry is its user's business. */
-#ifndef DOCD_TLS_DTLS_H
-#define DOCD_TLS_DTLS_H
+#ifndef DOCD_LISTEN_DTLS_H
+#define DOCD_LISTEN_DTLS_H
 
 #include "daemon/keys/keys.h"
 #include "daemon/listen/udp.h"

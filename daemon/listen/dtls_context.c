@@ -1,4 +1,4 @@
-#include "daemon/tls/dtls_context.h"
+#include "daemon/listen/dtls_context.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "daemon/tls/dtls.h"
+#include "daemon/listen/dtls.h"
 
 #include <openssl/err.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/table.h"
-#include "daemon/tls/dtls_context.h"
+#include "daemon/listen/dtls_context.h"
 #include "daemon/tls/policy.h"
 
 enum { HANDSHAKE_TIMEOUT_MS = 120000, HOST_KEY_LEN = 16 };

@@ -1,8 +1,8 @@
 /* The OpenSSL side of the DTLS server: keys, cookies, and datagrams in place of a socket. */
-#ifndef DOCD_TLS_DTLS_CONTEXT_H
-#define DOCD_TLS_DTLS_CONTEXT_H
+#ifndef DOCD_LISTEN_DTLS_CONTEXT_H
+#define DOCD_LISTEN_DTLS_CONTEXT_H
 
-#include "daemon/tls/dtls.h"
+#include "daemon/listen/dtls.h"
 
 struct dtls_context;
 
