@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "daemon/upstream/dns_chain.h"
+#include "daemon/format/dns_chain.h"
 #include "src/dns/builder.h"
 #include "src/dns/ttl.h"
 

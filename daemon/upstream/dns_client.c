@@ -4,16 +4,11 @@
  */
 #include "daemon/upstream/dns_client.h"
 
-/* The successors of the calls used here are missing from c-ares 1.18. */
-#define CARES_NO_DEPRECATED
-#include <ares.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/upstream/dns_sockets.h"
 #include "src/dns/builder.h"
 
 enum {
@@ -21,166 +16,43 @@ enum {
     CHANNELS_MAX = 128, /* past this, the newest channel takes every further call */
     CALLS_PER_CHANNEL = 64,
     FIRST_TIMEOUT_MS = 1000, /* c-ares doubles it */
+    LAST_TIMEOUT_MS = 16000,
     TRIES = 4,
     EDNS_UDP_SIZE = 1232,
     DNS_PORT = 53,
-    QUERY_MAX = 512,
-    SOCKETS_MAX = 4, /* one for UDP and one for TCP, and their replacements */
+    FIRST_STRICT_VERSION = 0x011600, /* see dns_disguise.h */
 };
 
 struct dns_call {
     LIST_ENTRY(dns_call) link;
     struct dns_channel *channel;
     struct dns_query query; /* with no on_result once cancelled */
-    uint8_t message[QUERY_MAX];
+    uint8_t message[DNS_QUERY_MAX];
     bool done, retransmitted;
     int status;
     uint8_t *response;
     size_t response_len;
 };
 
-struct channel_socket {
-    struct dns_channel *channel; /* NULL for a free slot */
-    int fd;
-    bool is_tcp;
-    struct watch watch;
-};
-
 struct dns_channel {
     LIST_ENTRY(dns_channel) link;
     struct dns_client *client;
     ares_channel ares;
-    struct address server, nominal_server;
-    struct channel_socket sockets[SOCKETS_MAX];
+    struct dns_sockets sockets;
     struct timer timer;
     LIST_HEAD(, dns_call) waiting, done;
-    unsigned calls_taken, calls_wanted, first_tries_due;
-    int socket_errno;
+    unsigned calls_taken, calls_wanted;
     bool delivering;
 };
 
-static struct channel_socket *find_socket(struct dns_channel *channel, int fd)
-{
-    for (size_t i = 0; i < SOCKETS_MAX; i++)
-        if (channel->sockets[i].channel && channel->sockets[i].fd == fd)
-            return &channel->sockets[i];
-    return NULL;
-}
-
 /* On a shared channel there is no telling whose datagram it is. */
-static void trace(const struct dns_channel *channel, bool sent, bool is_tcp, size_t len)
+static void on_trace(void *user, const struct trace *datagram)
 {
+    const struct dns_channel *channel = user;
     const struct dns_call *call = LIST_FIRST(&channel->waiting);
-    struct trace datagram = { .sent = sent, .dns = len };
 
-    datagram.summary = is_tcp ? "DNS over TCP" : sent ? "DNS query" : "DNS response";
     if (channel->calls_taken == 1 && call && call->query.on_trace)
-        call->query.on_trace(call->query.user, &datagram);
-}
-
-static void count_datagram(struct dns_channel *channel, int fd, bool sent, ssize_t len)
-{
-    struct traffic *traffic = channel->client->traffic;
-    const struct channel_socket *socket = find_socket(channel, fd);
-
-    if (len < 0 && errno != EAGAIN)
-        channel->socket_errno = errno;
-    if (len <= 0 || !socket)
-        return;
-    *(sent ? &traffic->datagrams_sent : &traffic->datagrams_received) += 1;
-    *(sent ? &traffic->bytes_sent : &traffic->bytes_received) += (size_t)len;
-    if (sent && !socket->is_tcp && channel->first_tries_due == 0)
-        traffic->retransmissions++;
-    else if (sent && !socket->is_tcp)
-        channel->first_tries_due--;
-    trace(channel, sent, socket->is_tcp, (size_t)len);
-}
-
-static void on_socket_ready(void *user, uint32_t events);
-
-/*
- * c-ares is told of a nominal server, and these functions connect to the real one: no two of its
- * versions take a link-local address with its interface in the same way.
- */
-static ares_socket_t open_socket(int family, int type, int protocol, void *user)
-{
-    struct dns_channel *channel = user;
-    struct channel_socket *slot = channel->sockets;
-
-    (void)family;
-    while (slot->channel)
-        if (++slot == channel->sockets + SOCKETS_MAX)
-            return ARES_SOCKET_BAD;
-
-    int fd = socket(channel->server.sa.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
-
-    if (fd >= 0 && watch_init(&slot->watch, fd, EPOLLIN, on_socket_ready, slot)) {
-        slot->channel = channel;
-        slot->fd = fd;
-        slot->is_tcp = type == SOCK_STREAM;
-        return fd;
-    }
-    channel->socket_errno = errno;
-    if (fd >= 0)
-        close(fd);
-    return ARES_SOCKET_BAD;
-}
-
-static int close_socket(ares_socket_t fd, void *user)
-{
-    struct channel_socket *socket = find_socket(user, fd);
-
-    if (socket) {
-        watch_fini(&socket->watch);
-        *socket = (struct channel_socket){ 0 };
-    }
-    return close(fd);
-}
-
-static int connect_socket(ares_socket_t fd, const struct sockaddr *nominal, ares_socklen_t len,
-                          void *user)
-{
-    struct dns_channel *channel = user;
-
-    (void)nominal;
-    (void)len;
-    if (connect(fd, &channel->server.sa, address_len(&channel->server)) == 0)
-        return 0;
-    if (errno != EINPROGRESS)
-        channel->socket_errno = errno;
-    return -1;
-}
-
-/* The socket is connected, so the kernel has checked the sender. */
-static ares_ssize_t receive_bytes(ares_socket_t fd, void *buf, size_t cap, int flags,
-                                  struct sockaddr *from, ares_socklen_t *from_len, void *user)
-{
-    struct dns_channel *channel = user;
-    ssize_t len = recv(fd, buf, cap, flags);
-
-    if (from) {
-        *from_len = address_len(&channel->nominal_server);
-        memcpy(from, &channel->nominal_server, *from_len);
-    }
-    count_datagram(channel, fd, false, len);
-    return len;
-}
-
-static ares_ssize_t send_bytes(ares_socket_t fd, const struct iovec *parts, int count, void *user)
-{
-    struct msghdr header = { .msg_iov = (struct iovec *)parts, .msg_iovlen = (size_t)count };
-    ssize_t len = sendmsg(fd, &header, MSG_NOSIGNAL);
-
-    count_datagram(user, fd, true, len);
-    return len;
-}
-
-static void on_socket_state(void *user, ares_socket_t fd, int readable, int writable)
-{
-    struct channel_socket *socket = find_socket(user, fd);
-
-    if (socket)
-        watch_set(&socket->watch, (readable ? EPOLLIN : 0U) | (writable ? EPOLLOUT : 0U));
+        call->query.on_trace(call->query.user, datagram);
 }
 
 static void call_free(struct dns_call *call)
@@ -207,10 +79,12 @@ static void on_ares_result(void *user, int status, int timeouts, unsigned char *
         return;
     call->response = malloc((size_t)len);
     call->response_len = (size_t)len;
-    if (call->response)
-        memcpy(call->response, response, call->response_len);
-    else
+    if (!call->response) {
         call->status = ARES_ENOMEM;
+        return;
+    }
+    memcpy(call->response, response, call->response_len);
+    disguise_take_off(&call->channel->sockets.disguise, call->response, call->response_len);
 }
 
 static void channel_free(struct dns_channel *channel)
@@ -242,8 +116,8 @@ static const char *call_failure(const struct dns_call *call)
 {
     if (call->status == ARES_ETIMEOUT)
         return "no reply";
-    if (!call->response && call->channel->socket_errno)
-        return strerror(call->channel->socket_errno);
+    if (!call->response && call->channel->sockets.last_errno)
+        return strerror(call->channel->sockets.last_errno);
     if (!call->response)
         return ares_strerror(call->status);
     if (doc_dns_validate(call->response, call->response_len) != DOC_OK ||
@@ -270,22 +144,16 @@ static void deliver(struct dns_call *call)
     call_free(call);
 }
 
-static void channel_process(struct dns_channel *channel, int read_fd, int write_fd)
+static void channel_process(void *user, ares_socket_t read_fd, ares_socket_t write_fd)
 {
+    struct dns_channel *channel = user;
+
     ares_process_fd(channel->ares, read_fd, write_fd);
     channel->delivering = true;
     while (!LIST_EMPTY(&channel->done))
         deliver(LIST_FIRST(&channel->done));
     channel->delivering = false;
     channel_schedule(channel);
-}
-
-static void on_socket_ready(void *user, uint32_t events)
-{
-    const struct channel_socket *socket = user;
-
-    channel_process(socket->channel, (events & ~(uint32_t)EPOLLOUT) ? socket->fd : ARES_SOCKET_BAD,
-                    (events & EPOLLOUT) ? socket->fd : ARES_SOCKET_BAD);
 }
 
 static void on_timer(void *user)
@@ -296,19 +164,16 @@ static void on_timer(void *user)
 /* Everything is set, so that nothing comes from resolv.conf, which may point at this daemon. */
 static int init_ares(struct dns_channel *channel)
 {
-    static const struct ares_socket_functions socket_functions = {
-        open_socket, close_socket, connect_socket, receive_bytes, send_bytes,
-    };
     struct ares_options options = {
         .flags = ARES_FLAG_EDNS | ARES_FLAG_NOCHECKRESP | ARES_FLAG_NOALIASES,
         .timeout = FIRST_TIMEOUT_MS,
         .tries = TRIES,
         .ndots = 1,
-        .servers = &channel->nominal_server.in.sin_addr,
+        .servers = &channel->sockets.nominal_server.in.sin_addr,
         .nservers = 1,
         .lookups = "b",
-        .sock_state_cb = on_socket_state,
-        .sock_state_cb_data = channel,
+        .sock_state_cb = dns_sockets_set_state,
+        .sock_state_cb_data = &channel->sockets,
         .ednspsz = EDNS_UDP_SIZE,
         .resolvconf_path = "/dev/null",
     };
@@ -316,13 +181,17 @@ static int init_ares(struct dns_channel *channel)
                ARES_OPT_SERVERS | ARES_OPT_DOMAINS | ARES_OPT_LOOKUPS | ARES_OPT_SORTLIST |
                ARES_OPT_SOCK_STATE_CB | ARES_OPT_EDNSPSZ | ARES_OPT_RESOLVCONF | ARES_OPT_NOROTATE;
 
+#ifdef ARES_OPT_MAXTIMEOUTMS
+    options.maxtimeout = LAST_TIMEOUT_MS;
+    mask |= ARES_OPT_MAXTIMEOUTMS;
+#endif
 #ifdef ARES_OPT_QUERY_CACHE
     mask |= ARES_OPT_QUERY_CACHE; /* with a longest TTL of 0, which turns it off */
 #endif
     int status = ares_init_options(&channel->ares, &options, mask);
 
     if (status == ARES_SUCCESS)
-        ares_set_socket_functions(channel->ares, &socket_functions, channel);
+        ares_set_socket_functions(channel->ares, &dns_socket_functions, &channel->sockets);
     return status;
 }
 
@@ -337,8 +206,14 @@ static struct dns_channel *channel_new(struct dns_client *client, const struct a
         return NULL;
     }
     channel->client = client;
-    channel->server = *server;
-    channel->nominal_server = address_from_bytes(nominal, sizeof nominal, DNS_PORT);
+    channel->sockets = (struct dns_sockets){
+        .server = *server,
+        .nominal_server = address_from_bytes(nominal, sizeof nominal, DNS_PORT),
+        .traffic = client->traffic,
+        .on_ready = channel_process,
+        .on_trace = on_trace,
+        .user = channel,
+    };
     LIST_INSERT_HEAD(&client->channels, channel, link);
     client->channel_count++;
 
@@ -351,15 +226,54 @@ static struct dns_channel *channel_new(struct dns_client *client, const struct a
     return NULL;
 }
 
-static struct dns_channel *channel_for(struct dns_client *client, const struct address *server,
-                                       struct error *error)
+/* A disguise is for one name, so a channel that has one is never shared. */
+static struct dns_channel *find_shared_channel(const struct dns_client *client,
+                                               const struct address *server)
 {
     struct dns_channel *newest = LIST_FIRST(&client->channels);
 
-    if (client->channel_count >= UNSHARED_CHANNELS_MAX && address_equal(&newest->server, server) &&
-        (newest->calls_taken < CALLS_PER_CHANNEL || client->channel_count >= CHANNELS_MAX))
-        return newest;
-    return channel_new(client, server, error);
+    if (client->channel_count < UNSHARED_CHANNELS_MAX)
+        return NULL;
+    while (newest &&
+           (newest->sockets.disguise.len > 0 || !address_equal(&newest->sockets.server, server)))
+        newest = LIST_NEXT(newest, link);
+    if (newest && newest->calls_taken >= CALLS_PER_CHANNEL && client->channel_count < CHANNELS_MAX)
+        return NULL;
+    return newest;
+}
+
+static struct dns_channel *channel_for(struct dns_client *client, const struct dns_query *query,
+                                       struct error *error)
+{
+    struct disguise disguise = { 0 };
+    int version;
+
+    ares_version(&version);
+    if (version >= FIRST_STRICT_VERSION)
+        disguise_init(&disguise, query->message + DOC_DNS_HEADER_LEN);
+
+    struct dns_channel *channel = disguise.len ? NULL : find_shared_channel(client, query->server);
+
+    if (!channel)
+        channel = channel_new(client, query->server, error);
+    if (channel)
+        channel->sockets.disguise = disguise;
+    return channel;
+}
+
+static void send_call(struct dns_call *call)
+{
+    struct dns_channel *channel = call->channel;
+    uint8_t shown[DNS_QUERY_MAX];
+
+    LIST_INSERT_HEAD(&channel->waiting, call, link);
+    channel->calls_taken++;
+    channel->calls_wanted++;
+    channel->sockets.first_tries_due++;
+    memcpy(shown, call->message, call->query.len);
+    disguise_put_on(&channel->sockets.disguise, shown, call->query.len);
+    ares_send(channel->ares, shown, (int)call->query.len, on_ares_result, call);
+    channel_schedule(channel);
 }
 
 /* c-ares 1.18 sends the ID that it is given, and takes the OPT record to come last. */
@@ -390,21 +304,14 @@ struct dns_call *dns_call_start(struct dns_client *client, const struct dns_quer
     struct dns_call *call = calloc(1, sizeof *call);
 
     if (call && write_message(call, query))
-        call->channel = channel_for(client, query->server, error);
+        call->channel = channel_for(client, &call->query, error);
     else
         fail(error, call ? "the query is malformed" : "out of memory");
     if (!call || !call->channel) {
         free(call);
         return NULL;
     }
-    struct dns_channel *channel = call->channel;
-
-    LIST_INSERT_HEAD(&channel->waiting, call, link);
-    channel->calls_taken++;
-    channel->calls_wanted++;
-    channel->first_tries_due++;
-    ares_send(channel->ares, call->message, (int)call->query.len, on_ares_result, call);
-    channel_schedule(channel);
+    send_call(call);
     return call;
 }
 

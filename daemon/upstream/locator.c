@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/upstream/dns_chain.h"
+#include "daemon/format/dns_chain.h"
 #include "daemon/upstream/dns_client.h"
 #include "src/dns/builder.h"
 

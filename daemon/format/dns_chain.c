@@ -1,4 +1,4 @@
-#include "daemon/upstream/dns_chain.h"
+#include "daemon/format/dns_chain.h"
 
 enum { CLASS_ANY = 255 };
 

@@ -1,6 +1,6 @@
 /* The CNAME chain that leads from a response's question to its answer. */
-#ifndef DOCD_UPSTREAM_DNS_CHAIN_H
-#define DOCD_UPSTREAM_DNS_CHAIN_H
+#ifndef DOCD_FORMAT_DNS_CHAIN_H
+#define DOCD_FORMAT_DNS_CHAIN_H
 
 #include "src/dns/message.h"
 
