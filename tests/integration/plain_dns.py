@@ -1,5 +1,6 @@
 """What the tests of port 53 and of the resolver share."""
 
+import json
 import socket
 
 import dns.message
@@ -26,6 +27,10 @@ def records(section):
 def signature(name, covered, ttl=60):
     """A zone-file line with an RRSIG that is well-formed, though it proves nothing."""
     return f"{name} {ttl} RRSIG {covered} 13 2 60 20400101000000 20200101000000 1 test. AAAA"
+
+
+def statistics(docd):
+    return json.loads(docd.docctl("statistics", "--json", check=True).stdout)
 
 
 class Client:

@@ -14,7 +14,7 @@ import dns.rcode
 import pytest
 
 from plain_dns import A_TEST, Client, upstream
-from rig import addresses, free_port, namespaces, require_program, run, wait_until
+from rig import Clock, addresses, free_port, namespaces, require_program, run, wait_until
 
 BIG = "\n".join(f"big.test. 60 A 192.0.2.{n}" for n in range(55))  # 906 bytes
 HUGE = "\n".join(f"huge.test. 60 AAAA 2001:db8::{n:x}" for n in range(1500))
@@ -212,6 +212,17 @@ def test_idle_connections_make_room_but_waiting_ones_stay(lab, docd, server):
     assert other_peer.receive().answer
     server.silent = False
     assert addresses(waiting.receive()) == ["192.0.2.1"]
+
+
+def test_a_connection_without_a_whole_message_times_out(lab):
+    clock = Clock(lab.dir)
+    docd = lab.docd(env=clock.env)
+    client = Client(lab, docd, tcp=True)
+    client.send("localhost")
+    assert client.receive().answer
+    clock.suspend(11)
+    client.socket.send(b"\0")
+    assert client.is_closed()
 
 
 def wake_ups(pid):

@@ -67,10 +67,8 @@ def test_only_the_chain_is_kept_and_it_is_put_in_order(docd, server):
     )
     for _ in ("fresh", "cached"):
         reply = docd.query("a.test")
-        assert records(reply.answer) == [
-            *(f"{name}.test. CNAME" for name in "abc"),
-            "d.test. A",
-        ]
+        chain = ["a.test. cname", "b.test. cname", "c.test. cname", "d.test. a"]
+        assert [record.lower() for record in records(reply.answer)] == chain
         assert (reply.authority, reply.additional, reply.edns) == ([], [], -1)
     assert len(server.queries) == 1
 

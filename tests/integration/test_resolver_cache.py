@@ -8,7 +8,7 @@ import dns.rcode
 import dns.rrset
 import pytest
 
-from plain_dns import A_TEST, Client, resolver, upstream
+from plain_dns import A_TEST, Client, resolver, statistics, upstream
 from rig import Clock, addresses, wait_until
 
 STALE_TTL = 30
@@ -92,6 +92,18 @@ def test_min_ttl_keeps_an_answer_for_local_clients_alone(lab, server, clock):
     assert len(server.queries) == 1
     assert ttl(lab.docd(gateway.upstream())) == 0
     assert len(server.queries) == 2
+
+
+def test_an_expired_answer_is_revalidated_with_the_upstream_that_gave_it(lab, server, clock):
+    gateways = [lab.gateway("oscore", server) for _ in range(2)]
+    config = "".join(gateway.upstream() for gateway in gateways) + resolver("ServeStale=0")
+    stub = lab.docd(config, env=clock.env)
+    stub.query("a.test")
+    for revalidations in (1, 1):  # the second time, the other gateway answers
+        clock.suspend(1000)
+        assert addresses(stub.query("a.test")) == ["192.0.2.1"]
+        assert statistics(stub)["cache"]["revalidations"] == revalidations
+        gateways.pop(0).docd.stop()
 
 
 def test_stale_answers_stand_in_for_errors_for_a_while(start, server, clock):

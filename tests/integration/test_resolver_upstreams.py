@@ -7,8 +7,8 @@ import dns.message
 import dns.rcode
 import pytest
 
-from plain_dns import A_TEST, Client, resolver, upstream
-from rig import addresses, free_port, namespaces, wait_until
+from plain_dns import A_TEST, Client, resolver, statistics, upstream
+from rig import Clock, addresses, docctl, free_port, namespaces, wait_until
 
 
 @pytest.fixture
@@ -36,6 +36,22 @@ def test_failover_and_return(lab, first, second):
     assert answerer(docd) == 2  # nobody waits for the first while it counts as down
     wait_until(lambda: answerer(docd) == 1, "the return to the first upstream")
     docd.wait_for_log("answers again")
+
+
+def test_an_upstream_that_is_down_is_left_alone_while_nobody_asks(lab, second):
+    clock = Clock(lab.dir)
+    down = f"[Upstream]\nURI=dns://127.0.0.1:{free_port()}\n"
+    docd = lab.docd(down + upstream(second), env=clock.env)
+
+    def tries():
+        return statistics(docd)["upstreams"][0]["queries"]
+
+    assert answerer(docd) == 2
+    clock.suspend(3600)
+    docd.query("localhost")
+    assert tries() == 1
+    assert answerer(docd) == 2
+    assert tries() == 2
 
 
 def test_failover_leaves_the_first_request_open(lab, first, second):
@@ -96,6 +112,15 @@ def test_ids_and_ports_vary_and_queries_are_minimal(lab, first):
         assert (query.message.payload, query.message.ednsflags) == (1232, 0)
 
 
+def test_a_query_over_coap_has_an_opt_record_only_for_do(lab, first):
+    chain = lab.chain("unprotected", first)
+    question = b"\1a\4test\0\0\1\0\1"
+    chain.stub.query("A.TEST", payload=1232)
+    assert chain.relay.up[-1].endswith(bytes.fromhex("ff 0000 0120 0001 0000 0000 0000") + question)
+    chain.stub.query("A.TEST", want_dnssec=True)
+    assert chain.relay.up[-1].endswith(question + bytes.fromhex("00 0029 04d0 0000 8000 0000"))
+
+
 def test_a_server_without_edns_is_asked_without(lab, first):
     def handler(query):
         reply = first.answer(query)
@@ -112,8 +137,51 @@ def test_a_server_without_edns_is_asked_without(lab, first):
 def test_a_name_may_hold_any_byte(lab, first):
     name = r"Hall\032printer\.\255._ipp._tcp.test."
     first.add(f'{name} 60 TXT "\\000" ""')
-    reply = lab.docd(upstream(first)).query(name, "TXT")
-    assert reply.answer[0][0].strings == (b"\0", b"")
+    first.add("\n".join(f"{name} 60 AAAA 2001:db8::{n}" for n in range(100)))  # needs TCP
+    docd = lab.docd(upstream(first))
+    assert docd.query(name, "TXT").answer[0][0].strings == (b"\0", b"")
+    assert len(addresses(docd.query(name, "AAAA", tcp=True))) == 100
+    assert {str(query.message.question[0].name) for query in first.queries} == {name.lower()}
+
+
+def test_a_late_answer_to_the_first_try_counts(lab, first):
+    def answer_the_first_try_only(query):
+        first.silent = True
+        return first.answer(query)
+
+    first.handler, first.delay = answer_the_first_try_only, 1.3
+    assert answerer(lab.docd(upstream(first))) == 1
+
+
+def test_many_slow_answers_at_once(lab, first):
+    first.delay = 1.3
+    docd = lab.docd(upstream(first) + resolver("Timeout=30s"))
+    client = Client(lab, docd)
+    for n in range(150):
+        client.send(f"n{n}.test")
+    assert {client.receive().rcode() for _ in range(150)} == {dns.rcode.NXDOMAIN}
+    traffic = statistics(docd)["upstreams"][0]["traffic"]
+    wait_until(lambda: len(first.queries) == traffic["datagramsSent"])
+    assert traffic["bytesSent"] == sum(len(query.wire) for query in first.queries)
+    assert traffic["retransmissions"] == len(first.queries) - 150
+
+
+def test_many_large_answers_at_once(lab, first):
+    data = "\n".join(f"big.test. 60 AAAA 2001:db8::{n}" for n in range(50))
+    first.add(data + "".join(f"\nn{n}.test. 60 CNAME big.test." for n in range(60)))
+    client = Client(lab, lab.docd(upstream(first)), tcp=True)
+    client.socket.sendall(
+        b"".join(
+            client.frame(dns.message.make_query(f"n{n}.test", "AAAA").to_wire()) for n in range(60)
+        )
+    )
+    assert [len(addresses(client.receive())) for _ in range(60)] == [50] * 60
+
+
+def test_a_trace_shows_each_datagram(first):
+    result = docctl("query", f"@{first.uri}", "a.test", "-t", "A", "--trace", check=True)
+    assert result.stdout.count("DNS query") == len(first.queries)
+    assert "DNS response" in result.stdout
 
 
 @pytest.mark.namespaces
