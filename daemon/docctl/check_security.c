@@ -104,6 +104,7 @@ void check_keys(struct doctor *doctor)
             audit_key(&audit, security->oscore.items[k].path);
         for (size_t k = 0; k < security->psk.count; k++)
             audit_key(&audit, security->psk.items[k].path);
+        audit_key(&audit, security->credentials.private_key_path);
     }
     if (!doctor->config)
         finding(doctor, VERDICT_SKIPPED, NULL, "the configuration could not be read");

@@ -33,7 +33,8 @@ static bool find_answer(const uint8_t *msg, size_t len, const uint8_t *name, uin
     return false;
 }
 
-enum host_outcome answer_outcome(const uint8_t *msg, size_t len, uint8_t name[DOC_DNS_NAME_MAX])
+static enum host_outcome message_outcome(const uint8_t *msg, size_t len,
+                                         uint8_t name[DOC_DNS_NAME_MAX])
 {
     struct doc_dns_question question;
     struct doc_dns_record record;
@@ -53,6 +54,13 @@ enum host_outcome answer_outcome(const uint8_t *msg, size_t len, uint8_t name[DO
     return HOST_CNAME_LOOP;
 }
 
+enum host_outcome answer_outcome(const struct answer *answer, uint8_t name[DOC_DNS_NAME_MAX])
+{
+    if (answer->from.cname_loop)
+        return HOST_CNAME_LOOP;
+    return message_outcome(answer->message, answer->len, name);
+}
+
 static void add_outcome(json_object *out, enum host_outcome outcome)
 {
     static const char *const names[] = {
@@ -70,13 +78,17 @@ static void add_failure(json_object *out, enum host_outcome outcome, const struc
         [FAILURE_TIMEOUT] = "timeout",   [FAILURE_UPSTREAM] = "upstream",
         [FAILURE_OVERLOAD] = "overload",
     };
+    const char *failure = names[from->failure];
     const char *reason = from->reason ? from->reason : "the lookup failed";
 
-    if (outcome == HOST_CNAME_LOOP)
+    if (outcome == HOST_CNAME_LOOP) {
+        failure = "bad_answer";
         reason = "its CNAME records form a loop, or too long a chain";
-    if (outcome == HOST_BAD_NAME)
+    } else if (outcome == HOST_BAD_NAME) {
+        failure = "bad_name";
         reason = "not a host name, so it can only be looked up by type";
-    json_add_text(out, "failure", outcome == HOST_BAD_NAME ? "bad_name" : names[from->failure]);
+    }
+    json_add_text(out, "failure", failure);
     json_add_text(out, "reason", reason);
 }
 
@@ -151,7 +163,7 @@ void answer_describe(json_object *out, const struct answer *answer)
     char text[MNEMONIC_MAX];
     char reason[64];
     struct provenance from = answer->from;
-    enum host_outcome outcome = answer_outcome(answer->message, answer->len, name);
+    enum host_outcome outcome = answer_outcome(answer, name);
 
     text_format(reason, sizeof reason, "the server answered %s",
                 rcode_to_text(rcode_of(answer->message), text));
@@ -245,7 +257,7 @@ json_object *answer_describe_cached(const struct cached_answer *entry)
         return NULL;
     json_object *out = json_object_new_object();
     answer_describe_question(out, &question);
-    add_outcome(out, answer_outcome(entry->message, entry->len, name));
+    add_outcome(out, message_outcome(entry->message, entry->len, name));
     json_add_bool(out, "dnssec", entry->dnssec_ok);
     json_add_bool(out, "checkingDisabled", entry->checking_disabled);
     json_add_bool(out, "stale", stale);

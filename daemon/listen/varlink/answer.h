@@ -6,8 +6,8 @@
 #include "daemon/resolve/inspect.h"
 #include "daemon/text/json.h"
 
-/* What a valid response says to its question. `name` is where its CNAME chain ends. */
-enum host_outcome answer_outcome(const uint8_t *msg, size_t len, uint8_t name[DOC_DNS_NAME_MAX]);
+/* What an answer says to its question. `name` is where its CNAME chain ends. */
+enum host_outcome answer_outcome(const struct answer *answer, uint8_t name[DOC_DNS_NAME_MAX]);
 
 /* These add the fields of an Answer, but for the name, to an object. */
 void answer_describe(json_object *out, const struct answer *answer);

@@ -219,7 +219,7 @@ static void on_records(void *user, const struct answer *answer)
 {
     struct call *call = user;
     struct wanted wanted = { .type = json_get_int(call->parameters, "type") };
-    enum host_outcome outcome = answer_outcome(answer->message, answer->len, wanted.name);
+    enum host_outcome outcome = answer_outcome(answer, wanted.name);
 
     free(call->pending);
     if (outcome != HOST_FOUND) {
