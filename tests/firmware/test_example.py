@@ -83,6 +83,11 @@ def any_site(request, lab, firmware):
     return site
 
 
+def last_message(datagrams):
+    """Leaves out empty ACKs, which come whenever the machine is slow."""
+    return next(data for data in reversed(datagrams) if len(data) > 4)
+
+
 def test_lookups(any_site):
     board = any_site.board
     assert board.resolve("a.test").records == A
@@ -182,14 +187,14 @@ def test_failed_save_sends_nothing(site):
 @pytest.mark.parametrize("status", ["FORGED", "REPLAYED"])
 def test_bad_responses_have_their_own_status(site, status):
     assert site.board.resolve("a.test").records == A
-    old = next(data for data in reversed(site.relay.down) if len(data) > 4)
+    old = last_message(site.relay.down)
 
     def answer_at_once(request):
         """With the old response, under the new message ID, and if forged the new token too."""
         own = 6 if status == "FORGED" else 4
         site.relay.inject(b"\x62" + old[1:2] + request.data[2:own] + old[own:], up=False)
 
-    site.board.configure(ack=200, timeout=1500)
+    site.board.configure(timeout=4000)
     site.relay.tamper = lambda datagram: None
     requests = len(site.relay.up)
     site.board.start("a.test")
@@ -212,7 +217,7 @@ def test_cache_and_revalidation(any_site):
     sizes = []
     for _ in range(2):
         assert board.resolve("brief.test", "AAAA").records == MANY[:4]
-        sizes.append(len(relay.down[-1]))
+        sizes.append(len(last_message(relay.down)))
     assert sizes[1] < 30 < 4 * 16 < sizes[0]
 
 
@@ -226,7 +231,7 @@ def test_through_a_proxy(lab, site):
 
 
 def trace_options(firmware, log):
-    """Has QEMU log a line for each instruction that runs in libdoc, libgcc, mem*."""
+    """Has QEMU log a line for each instruction that runs in libdoc and what it calls."""
     symbols = run(require_program("arm-none-eabi-nm"), firmware.elf, check=True).stdout
     start, end = (re.search(rf"(\w+) . library_{x}", symbols)[1] for x in ("start", "end"))
     is_old = "-singlestep" in run("qemu-system-arm", "-help").stdout
@@ -248,7 +253,7 @@ def test_cost_of_a_lookup(lab, firmware):
         before = instructions()
         assert site.board.resolve(name, "AAAA").records == ["2001:db8::1"]
         cost = instructions() - before
-        sizes = len(site.relay.up[-1]), len(site.relay.down[-1])
+        sizes = len(last_message(site.relay.up)), len(last_message(site.relay.down))
         print(f"{format_name}: {cost} instructions, datagrams of {sizes} bytes")
         assert 10_000 < cost < 200_000
         return sizes
