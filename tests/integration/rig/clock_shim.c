@@ -2,12 +2,14 @@
  * Preloaded to move a program's wall clock, or to make it seem to have slept, while it runs.
  * faketime cannot move CLOCK_BOOTTIME apart from CLOCK_MONOTONIC, which is what sleep does, and a
  * time namespace cannot change once a process is in it. See clock.py.
+ *
+ * It makes system calls itself: ASan reads the clock inside malloc, where dlsym is not safe.
  */
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -21,10 +23,6 @@ struct offsets {
 
 static const volatile struct offsets *offsets;
 static clockid_t timer_clocks[TIMERS_MAX];
-
-#define NEXT(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
-
-static __typeof__(&clock_gettime) real_clock_gettime;
 
 __attribute__((constructor)) static void map_offsets(void)
 {
@@ -51,9 +49,7 @@ static time_t offset_of(clockid_t clock)
 
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
-    if (!real_clock_gettime)
-        real_clock_gettime = NEXT(clock_gettime);
-    int result = real_clock_gettime(clock, now);
+    int result = (int)syscall(SYS_clock_gettime, clock, now);
 
     if (result == 0)
         now->tv_sec += offset_of(clock);
@@ -62,7 +58,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 
 int gettimeofday(struct timeval *now, void *zone)
 {
-    struct timespec precise;
+    struct timespec precise = { 0 };
     int result = clock_gettime(CLOCK_REALTIME, &precise);
 
     (void)zone;
@@ -72,7 +68,7 @@ int gettimeofday(struct timeval *now, void *zone)
 
 time_t time(time_t *out)
 {
-    struct timespec now;
+    struct timespec now = { 0 };
 
     clock_gettime(CLOCK_REALTIME, &now);
     if (out)
@@ -82,7 +78,7 @@ time_t time(time_t *out)
 
 int timerfd_create(clockid_t clock, int flags)
 {
-    int fd = NEXT(timerfd_create)(clock, flags);
+    int fd = (int)syscall(SYS_timerfd_create, clock, flags);
 
     if (fd >= TIMERS_MAX)
         abort();
@@ -100,7 +96,7 @@ int timerfd_settime(int fd, int flags, const struct itimerspec *value, struct it
         real.it_value.tv_sec -= offset_of(timer_clocks[fd]);
     if (real.it_value.tv_sec < 0)
         real.it_value = (struct timespec){ .tv_nsec = 1 };
-    return NEXT(timerfd_settime)(fd, flags, &real, old);
+    return (int)syscall(SYS_timerfd_settime, fd, flags, &real, old);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
