@@ -4,6 +4,7 @@ import asyncio
 import os
 import select
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import aiocoap
 import dns.message
@@ -225,3 +226,17 @@ def test_session_outlives_noise_and_yields_to_a_new_handshake(lab, suite):
     tunnel.process.wait()
     relay.tamper = lambda d: d.data
     assert resolves(lab, Tunnel(lab, relay.port, *options))
+
+
+@pytest.mark.parametrize("method", ["fetch", "post"])
+def test_our_stub_runs_small_blocks_side_by_side_under_loss(lab, method):
+    names = [f"name-{i}.test" for i in range(12)]
+    server = lab.dns_server("\n".join(many_records(n, 2, 2 * i + 1) for i, n in enumerate(names)))
+    settings = f"BlockSize=16\nMethod={method}"
+    chain = lab.chain("oscore", server, upstream=settings, resolver="Timeout=30s")
+    chain.stub.query("warm.test")
+    chain.relay.loss = 0.1
+    with ThreadPoolExecutor(len(names)) as pool:
+        replies = pool.map(lambda name: chain.stub.query(name, "AAAA"), names)
+    for i, reply in enumerate(replies):
+        assert addresses(reply) == sorted(f"2001:db8::{2 * i + n:x}" for n in (1, 2))

@@ -179,13 +179,17 @@ static bool is_permitted(const struct gateway *gateway, const struct listen_conf
            (!client->device || keyring_has(gateway->keyring, client->device));
 }
 
-static bool has_room(const struct gateway *gateway, uint64_t client)
+static bool has_room(const struct call *call)
 {
+    const struct gateway *gateway = call->gateway;
     const struct observer *observer;
     size_t count = 0;
 
-    LIST_FOREACH(observer, &gateway->observers, link)
-        count += observer->client.id == client;
+    LIST_FOREACH(observer, &gateway->observers, link) {
+        if (is_replaced_by(observer, call))
+            return true;
+        count += observer->client.id == call->client.id;
+    }
     return gateway->observer_count < OBSERVERS_MAX && count < OBSERVERS_PER_CLIENT_MAX;
 }
 
@@ -214,11 +218,10 @@ void observers_add(const struct call *call, const struct doc_representation *con
 {
     const struct gateway *gateway = call->gateway;
 
-    observers_remove(call);
     /* A reload may have come during the lookup. */
-    if (!is_permitted(gateway, gateway->listener.config, &call->client) ||
-        !has_room(gateway, call->client.id))
+    if (!is_permitted(gateway, gateway->listener.config, &call->client) || !has_room(call))
         return;
+    observers_remove(call);
 
     struct observer *observer = observer_new(call);
 
