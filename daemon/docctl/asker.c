@@ -1,5 +1,7 @@
 #include "daemon/docctl/asker.h"
 
+#include <string.h>
+
 #include "daemon/base/loop.h"
 #include "daemon/listen/varlink/inquiry.h"
 
@@ -21,7 +23,8 @@ enum exit_code asker_open_direct(struct asker *asker, const struct settings *set
     struct config *config = settings_to_config(settings, uri, &error);
 
     if (!config)
-        return complain(EXIT_USAGE, "%s", error.text);
+        return complain(EXIT_USAGE, "%s%s", error.text,
+                        strchr(error.text, '=') ? " (here settings are options; see --help)" : "");
     if (loop_init(&error)) {
         asker->resolver = resolver_new(config, &error);
         if (!asker->resolver)

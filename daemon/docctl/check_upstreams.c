@@ -16,11 +16,20 @@ static const char *first_domain(json_object *upstream)
     return domain ? domain : ".";
 }
 
+static bool serves(json_object *upstream, const char *domain)
+{
+    json_object *domains = json_get(upstream, "domains");
+
+    for (size_t i = 1; i < json_count(domains); i++)
+        if (strcmp(json_object_get_string(json_at(domains, i)), domain) == 0)
+            return true;
+    return strcmp(first_domain(upstream), domain) == 0;
+}
+
 static bool is_first_for_its_domain(json_object *upstreams, size_t index)
 {
     for (size_t i = 0; i < index; i++)
-        if (strcmp(first_domain(json_at(upstreams, i)), first_domain(json_at(upstreams, index))) ==
-            0)
+        if (serves(json_at(upstreams, i), first_domain(json_at(upstreams, index))))
             return false;
     return true;
 }
@@ -34,7 +43,7 @@ static json_object *probe(struct doctor *doctor, const char *domain)
     text_format(name, sizeof name, "doctor-%08" PRIx32 ".%s", random_u32(),
                 strcmp(domain, ".") == 0 ? "example" : domain);
     json_add_text(parameters, "name", name);
-    json_add_text(parameters, "type", "A");
+    json_add_text(parameters, "type", "TXT"); /* Families= may keep A or AAAA from the link */
     return asker_ask(&doctor->daemon, parameters);
 }
 

@@ -2,10 +2,13 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <glob.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/docctl/client.h"
 #include "daemon/docctl/instance.h"
+#include "daemon/keys/state.h"
 
 #define OTHER_WAYS                                                                                 \
     "A second counter for a key that docd uses would repeat nonces. Run this as root, or leave "   \
@@ -101,6 +104,30 @@ static bool has_key(const struct settings *settings, const char *key)
     return false;
 }
 
+/* Catches a forgotten --instance, and a --state-directory for a key that a daemon has used. */
+static bool check_single_counter(const struct config *config, struct error *error)
+{
+    const struct oscore_key *key = &config->upstreams[0].security.oscore.items[0];
+    char name[STATE_NAME_LEN + 1];
+    char path[PATH_MAX];
+    glob_t found = { 0 };
+
+    if (!state_name(&key->context, name))
+        return fail(error, "out of memory");
+    text_format(path, sizeof path, "%s/" STATE_FOLDER "/%s", config->resolver.state.directory,
+                name);
+    if (access(path, F_OK) == 0)
+        return true;
+    text_format(path, sizeof path, "/var/lib/docd*/" STATE_FOLDER "/%s", name);
+    bool single = glob(path, 0, NULL, &found) != 0 ||
+                  fail(error,
+                       "%s already has a counter, %s, and a second would repeat nonces; "
+                       "use that one, with --instance or --state-directory",
+                       key->path, found.gl_pathv[0]);
+    globfree(&found);
+    return single;
+}
+
 struct config *settings_to_config(const struct settings *settings, const char *uri,
                                   struct error *error)
 {
@@ -114,10 +141,16 @@ struct config *settings_to_config(const struct settings *settings, const char *u
 
     /* Mistakes in the flags come first, before anything about state. */
     struct config *config = config_from_settings(all.items, all.count, error);
-    if (!config || !has_key(&all, "OSCORE") || has_key(&all, "StateDirectory"))
+    if (!config || !has_key(&all, "OSCORE"))
+        return config;
+    if (!has_key(&all, "StateDirectory")) {
+        config_unref(config);
+        if (!share_daemon_state(&all, &state, error))
+            return NULL;
+        config = config_from_settings(all.items, all.count, error);
+    }
+    if (config && check_single_counter(config, error))
         return config;
     config_unref(config);
-    if (!share_daemon_state(&all, &state, error))
-        return NULL;
-    return config_from_settings(all.items, all.count, error);
+    return NULL;
 }

@@ -16,13 +16,14 @@ def ask(docd, verb):
 
 
 def test_status_follows_an_upstream(lab):
-    chain = lab.chain("psk", lab.dns_server(ZONE), resolver="Timeout=4s")
+    chain = lab.chain("psk", lab.dns_server(ZONE))
     assert "State:       not used yet" in chain.stub.docctl("status").stdout
 
     chain.stub.docctl("query", "a.test", check=True)
     text = chain.stub.docctl("status", check=True).stdout
     assert re.search(r"State: +up\n  Protection: +DTLS-PSK\n  Round trip: +\d+ ms\n", text)
 
+    chain.stub.reload(f"{chain.stub.config}\nTimeout=1s")
     chain.relay.loss = 1
     assert chain.stub.docctl("query", "www.test").returncode == 3
     [upstream] = ask(chain.stub, "status")["upstreams"]

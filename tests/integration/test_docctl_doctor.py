@@ -4,6 +4,7 @@ import contextlib
 import socket
 from pathlib import Path
 
+import dns.rcode
 import pytest
 
 from control_support import objects
@@ -72,7 +73,7 @@ def test_nsswitch_and_resolv_conf(lab):
 
 def test_keys_state_clock_and_upstream(lab):
     lab.enter_context(machine())
-    chain = lab.chain("oscore", resolver=f"Timeout=3s\n{PORT_53}")
+    chain = lab.chain("oscore", resolver=f"Families=ipv6\n{PORT_53}")
     stub, key = chain.stub, chain.link.oscore.device
     assert examine(stub) == (0, {})
 
@@ -93,6 +94,7 @@ def test_keys_state_clock_and_upstream(lab):
     clock.set(86400)
     assert "warning: the clock says 1970-01-02" in only(examine(stub, clock.env), 0, "clock")
 
+    stub.reload(f"{config}\n[Resolver]\nTimeout=300ms")
     chain.relay.loss = 1
     assert f"{chain.relay.port}/ does not resolve names" in only(examine(stub), 3, "upstreams")
     chain.relay.loss = 0
@@ -105,6 +107,19 @@ def test_keys_state_clock_and_upstream(lab):
     assert "problem: the clock says 1970" in examine(stub, clock.env)[1]["clock"]
     stub.configure("[Upstream]\nURL=")
     assert f"{stub.config_file}:2" in examine(stub)[1]["config"]
+
+
+def test_each_domain_has_its_upstream_tried(lab):
+    lab.enter_context(machine())
+    first, spare, corp = (lab.dns_server() for _ in range(3))
+    docd = lab.docd(
+        f"[Upstream]\nURI={first.uri}\n[Upstream]\nURI={spare.uri}\n"
+        f"[Upstream]\nURI={corp.uri}\nDomains=corp.test\n{PORT_53}"
+    )
+    corp.rcode = dns.rcode.REFUSED
+    assert f"{corp.uri} does not resolve names" in only(examine(docd), 3, "upstreams")
+    assert corp.queries[0].name.endswith(".corp.test")
+    assert first.queries[0].name.endswith(".example")
 
 
 def test_port_53_no_upstream_and_no_daemon(lab):

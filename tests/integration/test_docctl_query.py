@@ -10,7 +10,7 @@ import dns.rcode
 import pytest
 
 from control_support import ZONE, docctl_as_nobody, objects, plain_docd
-from rig import Lab, docctl, namespaces, program
+from rig import Lab, docctl, namespaces, program, require, run
 from rig.programs import environment
 
 
@@ -133,6 +133,15 @@ def test_a_trace_accounts_for_every_byte_on_the_link(lab, mode):
     assert (last["oscore"] > 0, last["dtls"] > 0) == ("oscore" in mode, link.scheme == "coaps")
 
 
+def test_a_trace_has_1024_datagrams_at_most(lab):
+    strings = " ".join(['"' + "x" * 250 + '"'] * 34)
+    link = lab.gateway("unprotected", lab.dns_server(f"a.test. 60 TXT {strings}"))
+    flags = ["--unprotected", "--block-size=16", "--timeout=60s", "--trace", "--json"]
+    [answer] = objects(docctl("query", f"@{link.uri}", *flags, "-t", "TXT", "a.test", check=True))
+    assert (len(answer["trace"]), answer["truncated"]) == (1024, True)
+    assert answer["records"][0]["data"] == strings
+
+
 def test_flags_shape_the_request(lab):
     link = lab.gateway("unprotected", lab.dns_server(ZONE))
     proxy = lab.relay(link.port)
@@ -184,11 +193,12 @@ def cover_etc(lab):
     layers = lab.dir / "layers"
     layers.mkdir()
     namespaces.empty_folder(layers)
-    lab.callback(subprocess.run, ["umount", "-l", "/etc", layers], check=True)
+    lab.callback(run, "umount", "-l", layers)
     options = f"lowerdir=/etc,upperdir={layers}/upper,workdir={layers}/work"
     for name in ("upper", "work"):
         (layers / name).mkdir()
-    subprocess.run(["mount", "-t", "overlay", "overlay", "-o", options, "/etc"], check=True)
+    result = run("mount", "-t", "overlay", "overlay", "-o", options, "/etc")
+    require(result.returncode == 0, f"no overlay on /etc: {result.stderr}")
 
 
 @pytest.mark.namespaces
@@ -200,7 +210,7 @@ def test_instances_and_the_counter_of_a_stopped_daemon(lab):
     query = ["query", f"@{link.uri}", "--oscore", link.oscore.device, "a.test"]
     var_lib = lab.dir / "lib"
     var_lib.mkdir()
-    subprocess.run(["mount", "--bind", var_lib, "/var/lib"], check=True)
+    run("mount", "--bind", var_lib, "/var/lib", check=True)
     namespaces.empty_folder("/run")
     cover_etc(lab)
     etc = Path("/etc/docd")
@@ -209,6 +219,9 @@ def test_instances_and_the_counter_of_a_stopped_daemon(lab):
 
     docctl(*query, check=True)
     assert len(states(var_lib / "docd")) == 1
+    result = docctl(*query, "--state-directory", lab.dir / "second")
+    assert result.returncode == 2
+    assert "already has a counter, /var/lib/docd/" in result.stderr
 
     # From here on only the place of the state matters, so each counter has a key of its own.
     for name, config, folder in [
@@ -220,6 +233,9 @@ def test_instances_and_the_counter_of_a_stopped_daemon(lab):
         (etc / f"{name}.conf").write_text(config)
         docctl("--instance", name, *query, check=True)
         assert len(states(folder)) == 1
+
+        if name == "one":
+            assert "already has a counter, /var/lib/docd-one/" in docctl(*query).stderr
 
     (etc / "docd.conf").write_text("[Resolver]\nStateDirectry=/elsewhere")
     result = docctl(*query)

@@ -305,3 +305,9 @@ def test_an_answer_that_unfolds_into_megabytes_is_cut_short(lab):
         assert 100 < len(answer["answer"]["records"]) < 600
         reply = connection.call(RESOLVE + "ResolveRecord", {"name": name, "type": 15})
         assert reply["error"] == "io.docd.OutOfMemory"
+
+        # A watcher that does not read such answers is dropped, and holds nobody up.
+        assert connection.call("io.docd.Monitor", more=True)["continues"]
+        for _ in range(8):
+            assert docd.query(name, "MX", tcp=True).answer
+        assert len(list(iter(connection.receive, None))) < 8

@@ -171,8 +171,7 @@ const char *inquiry_start(struct inquiry *inquiry, struct resolver *resolver,
 void inquiry_cancel(struct inquiry *inquiry)
 {
     lookup_cancel(&inquiry->lookup);
-    if (inquiry->host_lookup)
-        host_cancel(&inquiry->host_lookup);
+    host_cancel(&inquiry->host_lookup);
     json_object_put(inquiry->answer);
     json_object_put(inquiry->trace);
 }

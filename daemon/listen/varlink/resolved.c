@@ -35,8 +35,7 @@ static void cancel(struct call *call)
     struct pending *pending = call->pending;
 
     lookup_cancel(&pending->lookup);
-    if (pending->host_lookup)
-        host_cancel(&pending->host_lookup);
+    host_cancel(&pending->host_lookup);
     free(pending);
 }
 
