@@ -432,6 +432,7 @@ void stream_server_free(struct stream_server *server)
     if (!server)
         return;
     while (!TAILQ_EMPTY(&server->streams))
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks what it frees
         stream_close(TAILQ_FIRST(&server->streams));
     watch_fini(&server->watch);
     timer_fini(&server->pause);

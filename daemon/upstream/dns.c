@@ -146,6 +146,7 @@ static void send_all(void *user)
     struct error error;
 
     while (request) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): request_end unlinks what it frees
         if (request_send(request, &error)) {
             request = LIST_NEXT(request, link);
             continue;

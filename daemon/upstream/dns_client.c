@@ -151,6 +151,7 @@ static void channel_process(void *user, ares_socket_t read_fd, ares_socket_t wri
     ares_process_fd(channel->ares, read_fd, write_fd);
     channel->delivering = true;
     while (!LIST_EMPTY(&channel->done))
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it unlinks what it frees
         deliver(LIST_FIRST(&channel->done));
     channel->delivering = false;
     channel_schedule(channel);

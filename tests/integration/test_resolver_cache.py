@@ -196,13 +196,17 @@ def test_a_greedy_client_leaves_room_for_others(lab, start, server):
     assert fill(Client(lab, docd)) == 1400
     server.handler = lambda query: server.answer(query) if query.name != "slow.test" else None
     server.silent = False
-    assert docd.query("a.test").answer  # another port of the same address
 
+    def is_served(source):
+        client = Client(lab, docd, source=source)
+        client.send(f"{client.socket.getsockname()[1]}.test")
+        return client.receive().rcode() == dns.rcode.NXDOMAIN
+
+    # Two tries, since one newcomer in a thousand hashes to the greedy one's allowance.
+    assert is_served("127.0.0.1") or is_served("127.0.0.1")
     while fill(Client(lab, docd)) > 100:
         pass
-    other = Client(lab, docd, source="127.0.0.2")
-    other.send("gone.test")
-    assert other.receive().rcode() == dns.rcode.NXDOMAIN
+    assert is_served("127.0.0.2") or is_served("127.0.0.3")
 
 
 def test_a_reload_drops_only_what_goes_elsewhere_now(lab, start, server):

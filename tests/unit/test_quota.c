@@ -19,8 +19,8 @@ static void each_client_gets_half_of_what_is_left(void **state)
     for (uint16_t client = 0; client < 12; client++)
         assert_int_equal(take_all(&quota, (struct quota_holder){ .client_slot = client }),
                          QUOTA_UNITS / 2 >> client);
-    for (uint16_t client = 12; client < QUOTA_SLOTS; client++)
-        take_all(&quota, (struct quota_holder){ .client_slot = client });
+    for (unsigned client = 12; client < QUOTA_SLOTS; client++)
+        take_all(&quota, (struct quota_holder){ .client_slot = (uint16_t)client });
     assert_int_equal(quota.used, QUOTA_UNITS);
 }
 
