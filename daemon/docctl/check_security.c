@@ -90,7 +90,7 @@ static void audit_key(struct key_audit *audit, const char *path)
         ++audit->exposed > KEY_FINDINGS_MAX)
         return;
     text_format(fix, sizeof fix, "chown root:docd and chmod 640 %s", path);
-    finding(audit->doctor, VERDICT_PROBLEM, fix, "every user can %s the key %s",
+    finding(audit->doctor, VERDICT_PROBLEM, fix, "by its mode, every user can %s the key %s",
             file.st_mode & S_IROTH ? "read" : "change", path);
 }
 

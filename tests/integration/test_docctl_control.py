@@ -127,6 +127,7 @@ def test_reload(lab):
     assert result.returncode == 2
     assert f"{docd.config_file}:2" in result.stderr
     docd.docctl("query", "www.test", check=True)
+    assert [listener["listening"] for listener in ask(docd, "status")["listeners"]] == [True]
 
 
 def test_other_users_may_look_up_but_not_watch_or_steer(lab):
