@@ -1,6 +1,7 @@
 """The Debian packages under real systemd. scripts/test-system builds them and runs this."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import pytest
 from container import Container
 
-from rig import ROOT, require, require_program, wait_until
+from rig import ROOT, require, require_program, run, wait_until
 
 # nsd plays the gateway's resolver, and the container's own loopback has the gateway's address.
 ZONE = """
@@ -42,7 +43,7 @@ docctl keygen psk sensor
 install -m 640 -g docd sensor.gateway.psk /etc/docd/
 printf '[Listen]\\nURI=coaps://127.0.0.1/\\nPSK=sensor.gateway.psk\\n' > /etc/docd/gateway.conf
 printf '[Upstream]\\nURI=dns://127.0.0.1\\n' >> /etc/docd/gateway.conf
-install -d -o docd /var/lib/docd-gateway
+install -d -o docd -g docd /var/lib/docd-gateway
 mkdir /etc/systemd/system/docd.service.d
 printf '[Service]\\nLoadCredential=key:/root/sensor.device.psk\\n' \\
     > /etc/systemd/system/docd.service.d/key.conf
@@ -60,14 +61,14 @@ def image(request, tmp_path_factory):
     require(packages, f"scripts/test-system has not built packages for {release}")
     require_program("systemd-nspawn")
     root = tmp_path_factory.mktemp(release) / "root"
-    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils,gcc,libc6-dev,pkgconf"
+    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils"
     options = ["--quiet", "--variant=apt", f"--include={extras}", "--dpkgopt=force-unsafe-io"]
     subprocess.run([require_program("mmdebstrap"), *options, release, root], check=True)
 
     container = Container(root)
     for package in packages:
         shutil.copy(package, container.path("/root"))
-    container.sh("apt-get update; apt-get install -y --download-only ./*.deb")
+    container.sh("apt-get update; apt-get install -y --download-only ./docd_*.deb")
     container.path("/etc/nsd/nsd.conf").write_text(NSD_CONF)
     container.path("/etc/nsd/root.zone").write_text(ZONE)
     container.path("/etc/systemd/system/address.service").write_text(ADDRESS_UNIT)
@@ -201,7 +202,7 @@ def test_first_boot_on_a_read_only_root(machine):
 
 
 def test_taken_port_outage_and_other_clients(machine):
-    machine.sh(f"{INSTALL} ./libdoc-dev_*.deb\n{PSK_SETUP}")
+    machine.sh(f"{INSTALL}\n{PSK_SETUP}")
     machine.sh("""
         sed -i 's/ip-address: 127.0.0.1/&\\n    ip-address: 127.0.0.55/' /etc/nsd/nsd.conf
         systemctl disable docd
@@ -225,12 +226,6 @@ def test_taken_port_outage_and_other_clients(machine):
         )
         assert "[198,51,100,7]" in reply
 
-    machine.sh("""
-        echo '#include <doc/doc.h>' > x.c
-        echo 'int main(void) { char t[9]; return doc_name_to_text(t, 9, "", 1); }' >> x.c
-        gcc x.c $(pkgconf --static --cflags --libs libdoc) && ./a.out
-    """)
-
     machine.sh("systemctl stop docd@gateway")
     lines = len(machine.sh("journalctl -u docd.service").splitlines())
     failed = machine.sh("""
@@ -252,3 +247,17 @@ def test_purge_keeps_state_for_a_key_outside_etc_docd(machine):
             machine.path("/srv/key").unlink()
         machine.sh(PURGE)
         assert machine.path("/var/lib/docd/oscore/state").exists() == key_remains
+
+
+def test_a_program_builds_against_libdoc_dev(tmp_path):
+    release = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+    packages = list((ROOT / "build-deb" / release).glob("libdoc-dev_*.deb"))
+    require(packages, "scripts/test-system has not built packages for this machine")
+    run("dpkg-deb", "--extract", packages[0], tmp_path, check=True)
+    env = {"PKG_CONFIG_PATH": next(tmp_path.rglob("pkgconfig"))}
+    flags = run("pkgconf", "--static", "--cflags", "--libs", "libdoc", env=env, check=True)
+    (tmp_path / "main.c").write_text(
+        '#include <doc/doc.h>\nint main(void) { char t[9]; return doc_name_to_text(t, 9, "", 1); }'
+    )
+    run("gcc", tmp_path / "main.c", *flags.stdout.split(), "-o", tmp_path / "main", check=True)
+    assert run(tmp_path / "main").returncode == 0
