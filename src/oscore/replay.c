@@ -13,13 +13,6 @@ static uint8_t bit_of(uint64_t sequence)
     return (uint8_t)(1U << sequence % 8);
 }
 
-void doc_replay_recover(struct doc_replay *window, uint64_t sequence)
-{
-    window->known = true;
-    window->highest = sequence;
-    memset(window->seen, 0xff, sizeof window->seen);
-}
-
 static void advance(struct doc_replay *window, uint64_t sequence)
 {
     if (sequence - window->highest >= DOC_REPLAY_WINDOW) {

@@ -9,13 +9,10 @@
 enum { DOC_REPLAY_WINDOW = 1024 };
 
 struct doc_replay {
-    bool known;
+    bool known; /* set once an Echo has proved a request fresh (Appendix B.1.2) */
     uint64_t highest;
     uint8_t seen[DOC_REPLAY_WINDOW / 8];
 };
-
-/* Appendix B.1.2: an Echo proved this request fresh. It and all before it count as seen. */
-void doc_replay_recover(struct doc_replay *window, uint64_t sequence);
 
 /* For an authenticated request: true, once, for a new number. Never while the window is unknown. */
 bool doc_replay_accept(struct doc_replay *window, uint64_t sequence);

@@ -184,8 +184,8 @@ static void window_agrees_with_a_full_record(void **state)
 
     (void)state;
     assert_false(doc_replay_accept(&window, 1));
-    doc_replay_recover(&window, highest);
-    memset(seen, true, 2001);
+    window.known = true;
+    seen[highest] = doc_replay_accept(&window, highest);
     while (highest < sizeof seen - 2000) {
         uint32_t ahead = next_random(&seed) % 500 == 0 ? 1900 : 20;
         uint64_t n = highest - 1100 + next_random(&seed) % (1100 + ahead);
