@@ -30,7 +30,8 @@ static bool save(void *user, unsigned slot, const uint8_t *bytes)
 int main(void)
 {
     struct doc_key key = { .master_secret = { "0123456789abcdef", 16 }, .sender_id = { "d", 1 } };
-    struct doc_config config = { .port = { .random = zeros, .load = load, .save = save }, .key = &key };
+    struct doc_config config = { .port = { .random = zeros, .load = load, .save = save },
+                                 .key = &key };
     struct doc_client client;
     struct doc_lookup lookup;
     uint8_t buffer[128];
