@@ -25,6 +25,7 @@ struct counter {
     TAILQ_ENTRY(counter) queue_link;
     enum { IDLE, QUEUED, WORKING } job;
     bool only_if_overtaken;
+    enum { LEAD_UNNEEDED, LEAD_WANTED, LEAD_CHECKING } lead; /* see sequence_take_lead */
     unsigned pins; /* keep it alive during a job and the callbacks after it */
 
     char name[STATE_NAME_LEN + 1];
@@ -151,6 +152,8 @@ static void counter_finish(struct counter *counter, const struct reservation *r)
     struct sequence *sequence;
 
     counter->job = IDLE;
+    if (counter->lead == LEAD_CHECKING)
+        counter->lead = r->ok ? LEAD_UNNEEDED : LEAD_WANTED;
     if (extended)
         counter_extend(counter, r);
     else if (!r->ok)
@@ -172,6 +175,8 @@ static void take_job(struct counter *counter)
 {
     TAILQ_REMOVE(&queue, counter, queue_link);
     counter->job = WORKING;
+    if (counter->lead == LEAD_WANTED)
+        counter->lead = LEAD_CHECKING;
     counter->pins++;
 }
 
@@ -316,9 +321,11 @@ enum sequence_result sequence_next(struct sequence *sequence, uint64_t *number, 
 {
     struct counter *counter = sequence->counter;
 
-    if (counter->next >= counter->refill_at)
+    if (counter->lead != LEAD_UNNEEDED)
+        schedule(counter, true);
+    else if (counter->next >= counter->refill_at)
         schedule(counter, false);
-    if (counter->next < counter->end) {
+    if (counter->lead == LEAD_UNNEEDED && counter->next < counter->end) {
         *number = counter->next++;
         return SEQUENCE_OK;
     }
@@ -338,4 +345,10 @@ void sequence_catch_up(struct sequence *sequence)
         return;
     schedule(counter, true);
     sequence->is_catching_up = counter->job != IDLE;
+}
+
+void sequence_take_lead(struct sequence *sequence)
+{
+    /* A job that is under way may have read the state too early, so it does not count. */
+    sequence->counter->lead = LEAD_WANTED;
 }

@@ -40,4 +40,10 @@ enum sequence_result sequence_next(struct sequence *sequence, uint64_t *number,
  */
 void sequence_catch_up(struct sequence *sequence);
 
+/*
+ * For when the peer has sent an Echo value. It takes every number above the one that answers for
+ * new (RFC 8613 Appendix B.1.2), so later numbers are above all that any process has used by now.
+ */
+void sequence_take_lead(struct sequence *sequence);
+
 #endif

@@ -89,3 +89,26 @@ def test_lost_state_shows_up_as_a_repeated_nonce(oscore_chain):
         return any(len(ciphertexts) > 1 for ciphertexts in nonces.values())
 
     wait_until(has_repeat, "a repeated nonce")
+
+
+def test_a_key_shared_with_docctl_repeats_no_nonce_after_the_gateway_restarts(oscore_chain):
+    """docctl's numbers lie above the stub's, and the recovered window must not leave them open."""
+    chain = oscore_chain
+    chain.dns.handler = ever_changing_answers()
+    keys = chain.link.oscore
+    assert addresses(chain.stub.query("first.test")) == ["192.0.2.1"]
+    before = len(chain.relay.captured)
+    uri = f"@coap://127.0.0.1:{chain.relay.port}/"
+    result = chain.stub.docctl("query", uri, "--oscore", keys.device, "-4", "second.test")
+    assert result.returncode == 0, result.stderr
+    old_requests = [d for d in chain.relay.captured[before:] if d.up]
+
+    chain.gateway.restart()
+    assert addresses(chain.stub.query("third.test")) == ["192.0.2.1"]
+    before = len(chain.relay.captured)
+    deliver_again(chain, old_requests)
+    client = old_requests[0].client
+    wait_until(lambda: any(d.client == client for d in chain.relay.captured[before:]), "a reply")
+
+    nonces = ciphertexts_by_nonce(list(chain.relay.captured), keys)
+    assert [nonce for nonce, ciphertexts in nonces.items() if len(ciphertexts) > 1] == []

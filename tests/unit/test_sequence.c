@@ -217,6 +217,24 @@ static void catching_up_moves_past_another_process(void **state)
     sequence_free(sequence);
 }
 
+static void taking_the_lead_gives_no_number_until_the_state_is_read(void **state)
+{
+    struct sequence *sequence = open_with(&usual);
+
+    (void)state;
+    assert_true(take(sequence) == 0);
+    sequence_take_lead(sequence);
+    assert_true(take(sequence) == 1 && saved_end() == 256);
+
+    assert_int_equal(reserve_elsewhere(0, 16).start, 256);
+    sequence_take_lead(sequence);
+    assert_true(take(sequence) == 272);
+
+    scratch_write(state_path(), "damaged");
+    sequence_take_lead(sequence);
+    assert_refused(sequence, "damaged");
+}
+
 static void instances_keep_apart_whatever_their_count(void **state)
 {
     (void)state;
@@ -394,6 +412,7 @@ int main(void)
         scratch_test(sequences_of_one_key_share_their_numbers),
         scratch_test_in_memory(processes_never_share_a_number),
         scratch_test(catching_up_moves_past_another_process),
+        scratch_test(taking_the_lead_gives_no_number_until_the_state_is_read),
         scratch_test(instances_keep_apart_whatever_their_count),
         scratch_test(a_range_ends_where_the_next_instance_starts),
         scratch_test_in_memory(any_damage_is_refused_and_left_in_place),

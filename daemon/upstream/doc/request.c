@@ -182,11 +182,19 @@ static void make_room(struct doc_exchange *x, size_t payload_len)
     }
 }
 
+static bool has_new_inner_echo(const struct doc_endpoint *now, const struct doc_endpoint *before)
+{
+    return now->echo_len > 0 && !now->echo_is_outer &&
+           (before->echo_is_outer || before->echo_len != now->echo_len ||
+            memcmp(before->echo, now->echo, now->echo_len) != 0);
+}
+
 static enum channel_verdict read_response(void *user, const struct doc_attempt *attempt,
                                           const struct doc_coap_message *response)
 {
     struct doc_request *r = user;
     struct doc_exchange *x = &r->exchange;
+    const struct doc_endpoint before = *x->endpoint;
     struct error why;
 
     make_room(x, response->payload_len);
@@ -194,6 +202,8 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
 
     channel_trace_response(r->carrier, oscore_share(response),
                            DOC_COAP_CLASS(x->code) == 2 ? x->payload_len : 0);
+    if (r->doc->sequence && has_new_inner_echo(x->endpoint, &before))
+        sequence_take_lead(r->doc->sequence);
     if (status == DOC_OK)
         return deliver(r);
     if (status == DOC_AGAIN)
