@@ -30,7 +30,8 @@ class Root:
         ("hosts:dns\nrpc: db\n", f"hosts:{DOC} dns\nrpc: db\n"),
         ("hosts: files dns\r\n", f"hosts: files {DOC} dns\r\n"),
         (
-            "hosts: files mymachines mdns4_minimal [NOTFOUND=return] resolve [!UNAVAIL=return] dns\n",
+            "hosts: files mymachines mdns4_minimal [NOTFOUND=return] resolve"
+            " [!UNAVAIL=return] dns\n",
             f"hosts: files mymachines mdns4_minimal [NOTFOUND=return] {DOC} resolve"
             " [!UNAVAIL=return] dns\n",
         ),

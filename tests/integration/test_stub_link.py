@@ -117,6 +117,7 @@ def test_statistics_count_what_the_relay_saw(chain):
 
     def agrees():
         counted = json.loads(chain.stub.docctl("statistics", "--json").stdout)["upstreams"][0]
+        counted = counted["traffic"]
         up, down = chain.relay.up, chain.relay.down
         return [counted[key] for key in ("bytesSent", "bytesReceived", "datagramsSent")] == [
             sum(map(len, up)),
