@@ -163,9 +163,8 @@ static void adopt_found(struct locator *locator)
     locator->failure.text[0] = '\0';
 }
 
-static void on_server_done(void *user)
+static void on_server_done(struct locator *locator)
 {
-    struct locator *locator = user;
     size_t server_count = locator->config->bootstrap.count;
 
     if (locator->families[0].call && locator->families[1].call)
@@ -185,6 +184,16 @@ static void on_server_done(void *user)
     locator->changed(locator->user);
 }
 
+static void on_timer(void *user)
+{
+    struct locator *locator = user;
+
+    if (locator->searching)
+        on_server_done(locator);
+    else
+        locator->changed(locator->user);
+}
+
 static bool should_search(const struct locator *locator)
 {
     if (locator->config->addresses.count > 0 || locator->config->bootstrap.count == 0)
@@ -198,10 +207,14 @@ const struct address *locator_address(struct locator *locator, struct error *err
     if (should_search(locator)) {
         locator->searching = true;
         locator->servers_asked = 0;
+        timer_stop(&locator->timer);
         ask_server(locator);
     }
     if (locator->addresses.count > 0)
         return &locator->addresses.items[locator->current];
+    /* A caller that waits would otherwise have no reason to ask again. */
+    if (!locator->searching)
+        timer_at(&locator->timer, locator->next_search_ms);
     fail(error, "%s", locator->searching ? "" : locator->failure.text);
     return NULL;
 }
@@ -233,7 +246,7 @@ struct locator *locator_new(const struct upstream_config *config, void (*changed
     };
     if (config->addresses.count == 0)
         locator->addresses.items = locator->learned;
-    if (timer_init(&locator->timer, on_server_done, locator))
+    if (timer_init(&locator->timer, on_timer, locator))
         return locator;
     free(locator);
     return NULL;

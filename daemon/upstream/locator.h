@@ -6,7 +6,10 @@
 
 struct locator;
 
-/* Borrows the config. `changed` is called from the loop when a search ends, well or not. */
+/*
+ * Borrows the config. `changed` is called from the loop when a search ends, well or not, and when
+ * one may start that was wanted too soon after the last.
+ */
 struct locator *locator_new(const struct upstream_config *config, void (*changed)(void *user),
                             void *user);
 void locator_free(struct locator *locator);

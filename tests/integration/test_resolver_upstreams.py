@@ -1,6 +1,7 @@
 """The choice of upstream, the dns:// transport, Bootstrap= and Observe=."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import dns.flags
 import dns.message
@@ -241,6 +242,17 @@ def test_a_coap_upstream_is_found_by_bootstrap(lab, first):
     bootstrap = lab.dns_server("doc.test. 300 A 127.0.0.1")
     config = lab.gateway("oscore", first).upstream(host="doc.test")
     assert answerer(lab.docd(f"{config}Bootstrap=127.0.0.1:{bootstrap.port}\n")) == 1
+
+
+def test_an_open_coap_lookup_tries_a_failed_bootstrap_again(lab, first):
+    bootstrap = lab.dns_server()
+    config = lab.gateway("oscore", first).upstream(host="doc.test")
+    docd = lab.docd(f"{config}Bootstrap=127.0.0.1:{bootstrap.port}\n[Resolver]\nTimeout=20s")
+    with ThreadPoolExecutor() as pool:
+        lookup = pool.submit(answerer, docd)
+        docd.wait_for_log("cannot look up doc.test")
+        bootstrap.add("doc.test. 300 A 127.0.0.1")
+        assert lookup.result() == 1
 
 
 def test_an_observed_name_is_kept_fresh_without_a_client(lab):
