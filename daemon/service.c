@@ -17,10 +17,9 @@ typedef struct listener *listener_new_fn(struct service *service,
                                          const struct listen_config *config, struct error *error);
 
 static listener_new_fn *const constructors[] = {
-    [SCHEME_DNS] = dns_listener_new,
-    [SCHEME_COAP] = doc_listener_new,
-    [SCHEME_COAPS] = doc_listener_new,
-    [SCHEME_VARLINK] = varlink_listener_new,
+    [SCHEME_DNS] = dns_listener_new,   [SCHEME_COAP] = doc_listener_new,
+    [SCHEME_COAPS] = doc_listener_new, [SCHEME_DTLS] = dtls_listener_new,
+    [SCHEME_QUIC] = quic_listener_new, [SCHEME_VARLINK] = varlink_listener_new,
 };
 
 /* A configuration, with the listener of each of its sections; NULL where the port was taken. */

@@ -10,6 +10,7 @@ CORE = ("include/", "src/")
 BASE = (*CORE, "daemon/base/")
 SETUP = (*BASE, "daemon/config/", "daemon/keys/", "daemon/system/", "daemon/tls/")
 SERVICES = (*SETUP, "daemon/format/", "daemon/text/")
+QUIC = ("daemon/quic/load.h", "daemon/quic/quic.h")
 
 # What each room may include besides itself. A file belongs to the first room that it lies in.
 ROOMS: dict[str, tuple[str, ...]] = {
@@ -19,15 +20,16 @@ ROOMS: dict[str, tuple[str, ...]] = {
     "daemon/base/": CORE,
     "daemon/format/": BASE,
     "daemon/text/": BASE,
-    "daemon/config/": SETUP,
+    "daemon/config/": (*SETUP, "daemon/quic/load.h"),
     "daemon/keys/": SETUP,
     "daemon/system/": SETUP,
     "daemon/tls/": SETUP,
     "daemon/coap/": SERVICES,
+    "daemon/quic/": SERVICES,
     "daemon/proxy/": (*SERVICES, "daemon/coap/"),
-    "daemon/upstream/": (*SERVICES, "daemon/coap/"),
+    "daemon/upstream/": (*SERVICES, "daemon/coap/", *QUIC),
     "daemon/resolve/": (*SERVICES, "daemon/upstream/upstream.h"),
-    "daemon/listen/": (*SERVICES, "daemon/resolve/", "daemon/proxy/"),
+    "daemon/listen/": (*SERVICES, "daemon/resolve/", "daemon/proxy/", *QUIC),
     "daemon/docctl/": (*CORE, "daemon/"),
     "daemon/main.c": (*CORE, "daemon/"),
     "daemon/service.": (*CORE, "daemon/"),
@@ -42,8 +44,10 @@ LIBRARIES: dict[str, tuple[str, ...]] = {
     "ares": ("daemon/upstream/",),
     "cbor": ("daemon/format/",),
     "coap3/": ("daemon/coap/",),
+    "gnutls/": ("daemon/quic/module/",),
     "json": ("daemon/",),
     "mbedtls/": ("src/port/",),
+    "ngtcp2/": ("daemon/quic/module/",),
     "openssl/": ("src/port/", "daemon/"),
     "psa/": ("src/port/",),
     "systemd/": ("daemon/",),

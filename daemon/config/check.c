@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/quic/load.h"
 
 /* Fails at the line of `key` in the section, or at the section's own if it has no such line. */
 #define BLAME(section, key, ...)                                                                   \
@@ -18,6 +19,21 @@ static bool check_credentials(const struct security *security, const struct sect
            fail_within(error, "%s", section_origin(section, key));
 }
 
+static bool check_quic_or_dtls(const struct uri *uri, const struct section *section,
+                               struct error *error)
+{
+    /* RFC 8094 section 3.1 and RFC 9250 section 4.1.1. */
+    if ((uri->scheme == SCHEME_QUIC || uri->scheme == SCHEME_DTLS) &&
+        uri->port == scheme_default_port(SCHEME_DNS))
+        return BLAME(section, "URI", "port 53 is for plain DNS; %s:// uses 853",
+                     scheme_name(uri->scheme));
+    if (uri->scheme != SCHEME_QUIC)
+        return true;
+    if (section_entry(section, "PSK"))
+        return BLAME(section, "PSK", "quic:// takes certificates, not PSK=; dtls:// takes both");
+    return quic_load(error) || fail_within(error, "%s", section_origin(section, "URI"));
+}
+
 static void warn_if_no_keys(const struct section *section, const char *key, size_t count)
 {
     if (count == 0 && section_entry(section, key))
@@ -30,13 +46,14 @@ static bool check_listener(const struct listen_config *listener, const struct se
     const struct security *security = &listener->security;
     unsigned traits = scheme_traits(listener->uri.scheme);
 
-    if (!check_credentials(security, section, error))
+    if (!check_quic_or_dtls(&listener->uri, section, error) ||
+        !check_credentials(security, section, error))
         return false;
     if (security->credentials.authorities && !security->credentials.chain)
         return BLAME(section, "CA", "CA= needs Certificate= and PrivateKey= on a listener");
     if ((traits & TRAIT_TLS) && !section_entry(section, "PSK") && !security->credentials.chain)
-        return BLAME(section, "URI",
-                     "%s needs PSK=, or Certificate= and PrivateKey=", listener->uri.text);
+        return BLAME(section, "URI", "%s needs %sCertificate= and PrivateKey=", listener->uri.text,
+                     traits & TRAIT_QUIC ? "" : "PSK=, or ");
     if ((traits & TRAIT_COAP) && (traits & TRAIT_CLEAR) && !security->oscore.configured &&
         !security->unprotected && listener->proxy_to.count == 0)
         return BLAME(section, "URI",
@@ -279,7 +296,8 @@ bool config_check(const struct config *config, const struct source *source, stru
         const struct upstream_config *upstream = &config->upstreams[i];
         const struct section *section = &source->upstreams[i];
 
-        if (!check_protection(upstream, section, error) ||
+        if (!check_quic_or_dtls(&upstream->uri, section, error) ||
+            !check_protection(upstream, section, error) ||
             !check_location(upstream, section, error) || !check_method(upstream, section, error) ||
             !check_loop(config, upstream, section, error) ||
             !check_fallback(config, source, i, error))

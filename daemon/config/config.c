@@ -72,6 +72,7 @@ static bool read_listener(const struct reading *reading, struct error *error)
 {
     struct listen_config *listener = reading->target;
 
+    listener->datagrams = true;
     return read_early(reading, SECTION_LISTEN, error) &&
            read_rest(reading, scheme_traits(listener->uri.scheme), &listener->uri, error) &&
            fill_default_allow(listener, error);
@@ -110,6 +111,7 @@ static bool read_upstream(const struct reading *reading, struct error *error)
 
     upstream->method = DOC_COAP_FETCH;
     upstream->format = DOC_FORMAT_DNS;
+    upstream->datagrams = upstream->padding = true;
     upstream->security.oscore.for_upstream = upstream->security.psk.for_upstream = true;
     if (!read_early(reading, SECTION_UPSTREAM, error))
         return false;

@@ -70,6 +70,7 @@ struct listen_config {
     struct security security;
     struct networks allow; /* with the default filled in */
     struct uris proxy_to;
+    bool datagrams;
     enum ttl_mode ttl_mode;
 };
 
@@ -86,6 +87,7 @@ struct upstream_config {
     uint16_t format;     /* DOC_FORMAT_DNS or DOC_FORMAT_DNS_CBOR */
     uint16_t block_size; /* 0 if not set */
     bool confirmable;
+    bool datagrams, padding;
     enum ttl_mode ttl_mode;
 };
 

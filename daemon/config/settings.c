@@ -240,6 +240,7 @@ static const struct setting settings[] = {
     { LISTEN("Allow", value_networks, allow), TRAIT_IP, SETTING_LIST },
     { LISTEN("ProxyTo", value_uris, proxy_to), TRAIT_COAP, SETTING_LIST },
     { LISTEN("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
+    { LISTEN("Datagrams", value_bool, datagrams), TRAIT_QUIC },
 
     { UPSTREAM("URI", parse_upstream_uri, uri), .flags = SETTING_EARLY | SETTING_ONCE },
     { UPSTREAM("Proxy", parse_proxy, proxy), TRAIT_COAP, SETTING_EARLY },
@@ -258,6 +259,8 @@ static const struct setting settings[] = {
     { UPSTREAM("BlockSize", parse_block_size, block_size), TRAIT_COAP },
     { UPSTREAM("Observe", value_names, observe), TRAIT_COAP, SETTING_LIST },
     { UPSTREAM("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
+    { UPSTREAM("Datagrams", value_bool, datagrams), TRAIT_QUIC },
+    { UPSTREAM("Padding", value_bool, padding), TRAIT_QUIC },
 };
 
 /* What people who come from other resolvers and services write. */

@@ -23,8 +23,8 @@ static const struct {
     [SCHEME_COAPS] = { "coaps", 5684, BOTH_ROLES | OVER_UDP | TRAIT_COAP | TRAIT_TLS },
     [SCHEME_COAP_TCP] = { "coap+tcp", 5683, TRAIT_UPSTREAM | OVER_TCP | TRAIT_COAP | TRAIT_CLEAR },
     [SCHEME_COAPS_TCP] = { "coaps+tcp", 5684, TRAIT_UPSTREAM | OVER_TCP | TRAIT_COAP | TRAIT_TLS },
-    [SCHEME_DTLS] = { "dtls", 853, OVER_UDP | TRAIT_TLS },
-    [SCHEME_QUIC] = { "quic", 853, OVER_UDP | TRAIT_TLS },
+    [SCHEME_DTLS] = { "dtls", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS },
+    [SCHEME_QUIC] = { "quic", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS | TRAIT_QUIC },
     [SCHEME_VARLINK] = { "varlink", 0, TRAIT_LISTENS },
 };
 

@@ -25,6 +25,7 @@ enum trait {
     TRAIT_COAP = 1 << 5,
     TRAIT_TLS = 1 << 6,   /* or DTLS */
     TRAIT_CLEAR = 1 << 7, /* the transport itself protects nothing */
+    TRAIT_QUIC = 1 << 8,
 };
 
 enum { URI_MAX = 512 };

@@ -48,6 +48,10 @@ static const struct flag flags[] = {
       "Send confirmable messages" },
     { "--ttl-mode", 0, "MODE", FLAGS_EXCHANGE, "Upstream", "TTLMode",
       "subtract (the default) or doh-like" },
+    { "--datagrams", 0, "yes|no", FLAGS_EXCHANGE, "Upstream", "Datagrams",
+      "Use QUIC datagrams where the server can (default: yes)" },
+    { "--padding", 0, "yes|no", FLAGS_EXCHANGE, "Upstream", "Padding",
+      "Pad messages over QUIC (default: yes)" },
     { "--state-directory", 0, "DIR", FLAGS_EXCHANGE, "Resolver", "StateDirectory",
       "Where the OSCORE counter is (default: with docd's)" },
 

@@ -128,13 +128,8 @@ static void on_answer(void *user, const struct answer *answer)
 static void ask(struct request *request)
 {
     struct query query = client_query_to_query(&request->client);
-    uint8_t key[ADDRESS_KEY_LEN];
-    uint64_t halves[2];
 
-    address_key(&request->peer.remote, key);
-    memcpy(halves, key, sizeof halves);
-    query.client = halves[0] ^ halves[1];
-    query.client_port = address_port(&request->peer.remote);
+    query_set_client(&query, &request->peer.remote);
     query.on_answer = on_answer;
     query.user = request;
     resolver_ask(request->listener->resolver, &query, &request->lookup);

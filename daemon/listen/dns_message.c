@@ -76,6 +76,17 @@ struct query client_query_to_query(const struct client_query *client)
     };
 }
 
+void query_set_client(struct query *query, const struct address *from)
+{
+    uint8_t key[ADDRESS_KEY_LEN];
+    uint64_t halves[2];
+
+    address_key(from, key);
+    memcpy(halves, key, sizeof halves);
+    query->client = halves[0] ^ halves[1];
+    query->client_port = address_port(from);
+}
+
 static size_t write_refusal(const struct client_query *client, uint8_t *out, size_t cap)
 {
     struct doc_dns_builder builder;

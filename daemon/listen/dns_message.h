@@ -22,6 +22,8 @@ bool client_query_parse(struct client_query *client, const uint8_t *msg, size_t 
 
 /* The resolver's query for it. The caller adds the callback. */
 struct query client_query_to_query(const struct client_query *client);
+/* Says who asks, for a client that is known by its address. */
+void query_set_client(struct query *query, const struct address *from);
 
 /*
  * The reply with the client's ID, spelling, RD and CD, AD only if it asked, and OPT if it sent one.

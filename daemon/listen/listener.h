@@ -39,6 +39,10 @@ struct listener *dns_listener_new(struct service *service, const struct listen_c
                                   struct error *error);
 struct listener *doc_listener_new(struct service *service, const struct listen_config *config,
                                   struct error *error);
+struct listener *dtls_listener_new(struct service *service, const struct listen_config *config,
+                                   struct error *error);
+struct listener *quic_listener_new(struct service *service, const struct listen_config *config,
+                                   struct error *error);
 /* With a NULL config: RuntimeDirectory/io.docd. */
 struct listener *varlink_listener_new(struct service *service, const struct listen_config *config,
                                       struct error *error);

@@ -2,16 +2,8 @@
 #ifndef DOCD_LISTEN_UDP_H
 #define DOCD_LISTEN_UDP_H
 
-#include "daemon/base/address.h"
 #include "daemon/base/traffic.h"
-
-enum { UDP_DATAGRAM_MAX = 4096 }; /* longer ones are dropped */
-
-struct udp_peer {
-    struct address remote;
-    struct address local; /* without a port */
-    unsigned interface;
-};
+#include "daemon/base/udp_peer.h"
 
 struct udp_socket;
 

@@ -40,7 +40,7 @@ struct answer {
 struct query {
     struct doc_dns_question question; /* in any letter case */
     bool dnssec_ok, checking_disabled;
-    bool for_device; /* from a DoC listener: no MinTTL=, no Families=, no shuffling */
+    bool for_device; /* from an encrypted listener: no MinTTL=, no Families=, no shuffling */
     bool refresh;    /* ask the upstream even if the cached answer is fresh */
     /*
      * Who asks, so that nobody takes all the room for open lookups: any number that stands for a

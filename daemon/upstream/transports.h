@@ -6,5 +6,7 @@
 
 struct upstream *dns_upstream_new(const struct upstream_config *config, struct error *error);
 struct upstream *doc_upstream_new(const struct upstream_config *config, struct error *error);
+struct upstream *dtls_upstream_new(const struct upstream_config *config, struct error *error);
+struct upstream *quic_upstream_new(const struct upstream_config *config, struct error *error);
 
 #endif

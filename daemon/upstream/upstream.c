@@ -21,6 +21,10 @@ static struct upstream *new_transport(const struct upstream_config *config, stru
     case SCHEME_COAP_TCP:
     case SCHEME_COAPS_TCP:
         return doc_upstream_new(config, error);
+    case SCHEME_DTLS:
+        return dtls_upstream_new(config, error);
+    case SCHEME_QUIC:
+        return quic_upstream_new(config, error);
     default:
         fail(error, "%s cannot be an upstream", config->uri.text);
         return NULL;

@@ -1,0 +1,21 @@
+/* The EDNS options that encrypted transports care about. */
+#ifndef DOCD_FORMAT_EDNS_H
+#define DOCD_FORMAT_EDNS_H
+
+#include "src/dns/message.h"
+
+enum { EDNS_TCP_KEEPALIVE = 11, EDNS_PADDING = 12 };
+
+/* RFC 8467 section 4.1. */
+enum { EDNS_QUERY_BLOCK = 128, EDNS_RESPONSE_BLOCK = 468 };
+
+bool edns_has_option(const uint8_t *msg, size_t len, uint16_t code);
+
+/* These take a valid message and return its new length. What does not fit cap is left out. */
+
+/* Adds an OPT record unless there is one. */
+size_t edns_ensure_opt(uint8_t *msg, size_t len, size_t cap, uint16_t udp_size);
+/* Pads to a multiple of `block`, or to cap (RFC 7830), if the last record is an OPT record. */
+size_t edns_pad(uint8_t *msg, size_t len, size_t cap, size_t block);
+
+#endif
