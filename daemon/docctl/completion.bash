@@ -12,6 +12,7 @@ _docctl_value() {
     --format) choices='dns cbor' ;;
     --block-size) choices='16 32 64 128 256 512 1024' ;;
     --ttl-mode) choices='subtract doh-like' ;;
+    --datagrams | --padding) choices='yes no' ;;
     --instance)
         for folder in /run/docd-*/; do
             [[ -d $folder ]] && folder=${folder%/} && choices+=" ${folder#/run/docd-}"
@@ -48,7 +49,7 @@ _docctl() {
     query)
         flags+=" --type --ipv4 --ipv6 --no-search --dnssec --short --trace --json $connection
                  --unprotected --method --format --block-size --proxy --confirmable --ttl-mode
-                 --state-directory"
+                 --datagrams --padding --state-directory"
         ;;
     discover) flags+=" --json $connection" ;;
     status | statistics | show-cache | monitor | doctor) flags+=' --json' ;;
