@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from rig import BUILD, ROOT, namespaces
 from rig.support import PATH
 
-from . import peers
+from . import peers, plot
 
 PAGE = ROOT / "docs/performance.md"
+PLOTS = ROOT / "docs/plots"
 LOGS = BUILD / "bench-logs"
 _SECTION = re.compile(r"^(<!-- bench (\w+)( alone)? -->\n).*?^(?=<!-- end -->)", re.M | re.S)
 
@@ -49,6 +50,7 @@ def with_result(page, name, text):
 def _run(name):
     """What the experiment printed, or None if it failed."""
     command, env = _in_namespaces(sys.executable, ROOT / f"tests/bench/{name}.py")
+    env[plot.FOLDER_VARIABLE] = str(PLOTS)
     log_path, started = LOGS / f"{name}.log", time.monotonic()
     with log_path.open("w") as log:
         result = subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -67,6 +69,7 @@ def main(names):
     names = list(dict.fromkeys(names or is_alone))
     peers.unpack()
     LOGS.mkdir(exist_ok=True)
+    PLOTS.mkdir(exist_ok=True)
     status = 0
     for group in [[n for n in names if not is_alone[n]], *([n] for n in names if is_alone[n])]:
         for name, text in zip(group, side_by_side(_run, group), strict=True):
