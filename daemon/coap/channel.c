@@ -33,6 +33,7 @@ struct channel_request {
     struct timer timer;
     struct try_list tries;
     unsigned try_number; /* within the present step */
+    unsigned excused;    /* of those tries, how many did not lengthen the wait */
     uint64_t retry_ms;
 };
 
@@ -141,8 +142,11 @@ static void await_answer(struct channel_request *request)
 {
     struct channel *channel = request->channel;
     uint64_t now = now_ms();
-    uint32_t wait_ms =
-        doc_pacing_wait_ms(&channel->pacing, ++request->try_number, (uint8_t)random_u32());
+
+    if (request->try_number > 1 && doc_pacing_is_noise(&channel->pacing, request->try_number))
+        request->excused++;
+    uint32_t wait_ms = doc_pacing_wait_ms(
+        &channel->pacing, ++request->try_number - request->excused, (uint8_t)random_u32());
 
     if (request->try_number > 1)
         channel->settings.traffic->retransmissions++;
@@ -222,10 +226,35 @@ static void retry_after_useless_response(struct channel_request *request)
         timer_at(&request->timer, retry_ms);
 }
 
+/* Tries that went out before the first sample wait on a guess, which may be far too long. */
+static void shorten_waits(struct channel *channel, enum request_state state)
+{
+    uint64_t due_ms = now_ms() + doc_pacing_timeout_ms(&channel->pacing);
+    struct channel_request *request;
+
+    TAILQ_FOREACH(request, &channel->queues[state], in_state) {
+        if (request->retry_ms > due_ms) {
+            request->retry_ms = due_ms;
+            timer_at(&request->timer, due_ms);
+        }
+    }
+}
+
+static void note_round_trip(struct channel *channel, uint64_t round_trip_us)
+{
+    bool is_first = channel->pacing.smoothed_us == 0;
+
+    doc_pacing_answered(&channel->pacing, round_trip_us);
+    if (is_first && !is_delivered_for_us(channel)) {
+        shorten_waits(channel, SENT);
+        shorten_waits(channel, BACKING_OFF);
+    }
+}
+
 static void note_answer(struct channel *channel, struct session *session, uint64_t sent_us)
 {
     if (sent_us != 0)
-        doc_pacing_answered(&channel->pacing, now_us() - sent_us);
+        note_round_trip(channel, now_us() - sent_us);
     link_answered(&channel->link, session);
     if (channel->link.busy)
         link_sent(&channel->link);
@@ -254,7 +283,7 @@ static bool on_message(void *user, struct session *session, const struct doc_coa
     } else {
         if (request->state != ENDED)
             try->sent_us = 0;
-        request->try_number = 0;
+        request->try_number = request->excused = 0;
         set_state(request, verdict == CHANNEL_NEXT ? QUEUED : LISTENING);
         note_answer(channel, session, sent.sent_us);
     }

@@ -4,6 +4,13 @@
 #define MARGIN_MIN_US UINT32_C(10000)
 #define RTO_MAX_MS UINT32_C(60000)
 
+#define LOSS_ALL UINT32_C(65536)
+#define LOSS_CONGESTED (LOSS_ALL / 4 * 3)
+#define LOSS_UNLIKELY (LOSS_ALL / 1024)
+#define LOSS_MEMORY UINT32_C(32) /* tries */
+
+enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128 };
+
 static uint32_t larger(uint32_t a, uint32_t b)
 {
     return a > b ? a : b;
@@ -14,12 +21,23 @@ void doc_pacing_init(struct doc_pacing *p)
     *p = (struct doc_pacing){ .window = DOC_PACING_FIRST_WINDOW };
 }
 
+static void watch_for_queue(struct doc_pacing *p, uint32_t sample_us)
+{
+    if (p->floor_us == 0 || sample_us < p->floor_us || p->queued == NEW_ROUTE_SAMPLES)
+        p->floor_us = sample_us;
+    p->queued =
+        sample_us - p->floor_us > larger(p->floor_us / 4, MARGIN_MIN_US) ? p->queued + 1 : 0;
+}
+
 /* RFC 6298 section 2. */
 void doc_pacing_answered(struct doc_pacing *p, uint64_t round_trip_us)
 {
     uint32_t sample =
         round_trip_us < SAMPLE_MAX_US ? larger((uint32_t)round_trip_us, 1) : SAMPLE_MAX_US;
 
+    /* An answer this late says that the timeouts came from a queue or a slow server. */
+    p->loss -= p->loss / (sample / 1000 > 2 * doc_pacing_timeout_ms(p) ? 2 : LOSS_MEMORY);
+    watch_for_queue(p, sample);
     if (p->smoothed_us == 0) {
         p->smoothed_us = sample;
         p->variation_us = sample / 2;
@@ -37,6 +55,8 @@ void doc_pacing_answered(struct doc_pacing *p, uint64_t round_trip_us)
 /* Losses within one timeout of each other are one sign of congestion. */
 void doc_pacing_timed_out(struct doc_pacing *p, uint64_t now_ms)
 {
+    if (p->smoothed_us != 0)
+        p->loss += (LOSS_ALL - p->loss) / LOSS_MEMORY;
     if (now_ms - p->shrunk_ms < doc_pacing_timeout_ms(p))
         return;
     p->shrunk_ms = now_ms;
@@ -52,6 +72,22 @@ uint32_t doc_pacing_timeout_ms(const struct doc_pacing *p)
     uint32_t timeout_ms = larger((p->smoothed_us + margin_us) / 1000, DOC_PACING_MIN_RTO_MS);
 
     return timeout_ms < RTO_MAX_MS ? timeout_ms : RTO_MAX_MS;
+}
+
+/*
+ * A noisy radio loses several tries in a row by chance, and waiting longer does not help. But a
+ * standing queue, or more loss than noise accounts for, means congestion.
+ */
+bool doc_pacing_is_noise(const struct doc_pacing *p, unsigned lost)
+{
+    uint32_t chance = LOSS_ALL;
+
+    if (lost > DOC_PACING_NOISE_RUN_MAX || p->queued >= STANDING_QUEUE_SAMPLES ||
+        p->loss >= LOSS_CONGESTED)
+        return false;
+    for (unsigned i = 0; i < lost; i++)
+        chance = chance * p->loss / LOSS_ALL;
+    return chance > LOSS_UNLIKELY;
 }
 
 /* One loss on a radio link says little about congestion, so backing off starts with the second. */

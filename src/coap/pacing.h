@@ -12,6 +12,7 @@ enum {
     DOC_PACING_FIRST_RTO_MS = 1000,
     DOC_PACING_MIN_RTO_MS = 50,
     DOC_PACING_BACKOFF_CAP_MS = 4000, /* or twice the timeout, if that is longer */
+    DOC_PACING_NOISE_RUN_MAX = 9,
     DOC_PACING_MIN_WINDOW = 8,
     DOC_PACING_FIRST_WINDOW = 16,
     DOC_PACING_MAX_WINDOW = 128,
@@ -20,6 +21,9 @@ enum {
 struct doc_pacing {
     uint32_t smoothed_us, variation_us; /* both 0 before the first sample */
     unsigned window;                    /* tries that may be younger than one timeout */
+    uint32_t loss;                      /* share of recent tries that timed out, of 65536 */
+    uint32_t floor_us;                  /* the round trip when no queue adds to it */
+    unsigned queued;                    /* samples in a row that were well above floor_us */
     uint64_t shrunk_ms;
 };
 
@@ -32,6 +36,8 @@ void doc_pacing_timed_out(struct doc_pacing *p, uint64_t now_ms);
 
 /* How long an answer should take at most. */
 uint32_t doc_pacing_timeout_ms(const struct doc_pacing *p);
+/* Whether the link's usual loss explains `lost` tries in a row, so that the wait need not grow. */
+bool doc_pacing_is_noise(const struct doc_pacing *p, unsigned lost);
 /* How long to wait after the given try, counted from 1. Never less than the timeout. */
 uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uint8_t random);
 

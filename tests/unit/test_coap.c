@@ -177,6 +177,70 @@ static void waits_grow_to_a_cap_and_losses_shrink_the_window(void **state)
     assert_int_equal(p.window, DOC_PACING_MIN_WINDOW);
 }
 
+/* A 50 ms link on which `lost` of every ten tries time out. */
+static struct doc_pacing lossy_link(unsigned lost)
+{
+    struct doc_pacing p;
+
+    doc_pacing_init(&p);
+    for (unsigned i = 0; i < 300; i++) {
+        if (i % 10 < lost)
+            doc_pacing_timed_out(&p, 100 * (uint64_t)i);
+        else
+            doc_pacing_answered(&p, 50000);
+    }
+    return p;
+}
+
+static unsigned longest_excused_run(const struct doc_pacing *p)
+{
+    unsigned lost = 0;
+
+    while (lost < 100 && doc_pacing_is_noise(p, lost + 1))
+        lost++;
+    return lost;
+}
+
+static void usual_loss_is_noise_but_heavy_loss_is_not(void **state)
+{
+    static const struct {
+        unsigned lost, run;
+    } cases[] = { { 0, 0 }, { 1, 2 }, { 5, 8 }, { 7, 9 }, { 8, 0 }, { 9, 0 }, { 10, 0 } };
+
+    (void)state;
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        struct doc_pacing p = lossy_link(cases[i].lost);
+
+        assert_int_equal(longest_excused_run(&p), cases[i].run);
+    }
+}
+
+static void an_outage_or_a_late_answer_is_not_noise(void **state)
+{
+    struct doc_pacing silent = lossy_link(5), late = lossy_link(5);
+
+    (void)state;
+    for (int i = 0; i < 30; i++)
+        doc_pacing_timed_out(&silent, 40000);
+    assert_int_equal(longest_excused_run(&silent), 0);
+    doc_pacing_answered(&late, 500000);
+    assert_in_range(longest_excused_run(&late), 0, 4);
+}
+
+static void a_standing_queue_is_not_noise_until_it_is_the_norm(void **state)
+{
+    struct doc_pacing p = lossy_link(5);
+
+    (void)state;
+    for (unsigned i = 1; i <= 200; i++) {
+        doc_pacing_timed_out(&p, 40000);
+        doc_pacing_answered(&p, 80000);
+        if (i == 8 || i == 100)
+            assert_int_equal(longest_excused_run(&p), 0);
+    }
+    assert_int_equal(longest_excused_run(&p), DOC_PACING_NOISE_RUN_MAX);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -188,6 +252,9 @@ int main(void)
         cmocka_unit_test(standard_timer_doubles_four_times),
         cmocka_unit_test(timeout_follows_the_round_trip),
         cmocka_unit_test(waits_grow_to_a_cap_and_losses_shrink_the_window),
+        cmocka_unit_test(usual_loss_is_noise_but_heavy_loss_is_not),
+        cmocka_unit_test(an_outage_or_a_late_answer_is_not_noise),
+        cmocka_unit_test(a_standing_queue_is_not_noise_until_it_is_the_norm),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
