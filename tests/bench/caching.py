@@ -1,8 +1,8 @@
 """The paper's link use: two clients ask for 8 names with 4 AAAA records and TTLs of 2 to 8 s.
 
-    client ─ radio ─┐
-                    ├─ proxy, or none ─ radio ─ gateway ─ DNS
-    client ─ radio ─┘
+client ─ radio ─┐
+                ├─ proxy, or none ─ radio ─ gateway ─ DNS
+client ─ radio ─┘
 """
 
 import math

@@ -104,7 +104,15 @@ def main():
             "stubby, DNS over TLS": over_tls(lab, "127.0.1.3"),
         }
         times = dict(zip(stubs, side_by_side(call_all, stubs.values()), strict=True))
-    header = ["Stub", "Both families", "Median", "90th", "99th", "Packets a call", "IP bytes a call"]
+    header = [
+        "Stub",
+        "Both families",
+        "Median",
+        "90th",
+        "99th",
+        "Packets a call",
+        "IP bytes a call",
+    ]
     return "\n".join(
         [
             table(header, [row(label, times[label], stubs[label].link) for label in stubs]),

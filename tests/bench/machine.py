@@ -13,10 +13,11 @@ def main():
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     versions = ", ".join(f"{name} {peers.version(name)}" for name in peers.PACKAGES)
+    ours = run(program("docd"), "--version").stdout.splitlines()[0]
     return (
         f"- {os.cpu_count()} cores, {model[1] if model else platform.machine()}\n"
         f"- {system}, Linux {'.'.join(platform.release().split('.')[:2])}\n"
-        f"- {run(program('docd'), '--version').stdout.splitlines()[0]}, {versions}\n"
+        f"- {ours}; Debian's packages {versions}\n"
     )
 
 

@@ -7,7 +7,7 @@ from harness import duration, experiment, paper, percentile, side_by_side, table
 from harness.load import paced_lookups, timed_lookup
 from rig import Lab
 
-ROUND_TRIP_S, LOOKUPS, INTERVAL_S, TIMEOUT_S = 12, 30, 1.5, 120
+ROUND_TRIP_S, LOOKUPS, INTERVAL_S, TIMEOUT_S = 12, 30, 1, 120
 NAMES = [paper.name(i) for i in range(LOOKUPS + 1)]
 MODES = {"OSCORE": "oscore", "DTLS, pre-shared key": "psk"}
 
@@ -18,6 +18,7 @@ def measure(mode):
         chain = lab.chain(mode, dns, resolver=f"Timeout={TIMEOUT_S}s")
         chain.relay.delay = ROUND_TRIP_S / 2
         first = timed_lookup(chain.stub, NAMES[0], TIMEOUT_S)
+        time.sleep(ROUND_TRIP_S)  # the first lookup's other tries are still under way
         settling = len(chain.relay.up)
         times = paced_lookups(chain.stub, NAMES[1:], interval=INTERVAL_S, timeout=TIMEOUT_S)
         time.sleep(ROUND_TRIP_S / 2)  # for whatever else the stub may send

@@ -14,7 +14,7 @@ An experiment is a program, tests/bench/NAME.py, that prints Markdown:
 
 `scripts/bench NAME` runs it in mount and network namespaces of its own, and puts what it prints
 between two lines of docs/performance.md: `<!-- bench NAME -->` and `<!-- end -->`. Experiments run
-side by side, except those marked `<!-- bench NAME alone -->`, which measure the processor.
+side by side, except those marked `<!-- bench NAME alone -->`, which others would disturb.
 `python tests/bench/NAME.py` only prints; DOCD_BUILD_DIR names the build.
 """
 

@@ -30,18 +30,22 @@ def frames(udp_payload_len):
 class Radio(Relay):
     """A Relay that sends 6LoWPAN frames. `loss` is the share of frames lost, and one lost frame
     loses its datagram. `rate` counts whole frames, lost or not, and both directions share it.
+    A datagram that would wait more than `queue` seconds for its turn is dropped.
     """
 
-    def __init__(self, lab, server_port, *, loss=0, delay=0, rate=RADIO_RATE, **options):
+    def __init__(self, lab, server_port, *, loss=0, delay=0, rate=RADIO_RATE, queue=60, **options):
         super().__init__(server_port, **options)
         self.loss, self.delay, self.rate = loss, delay, rate
-        self._free_at = 0
+        self.queue, self._free_at = queue, 0
         lab.callback(self.close)
 
     def _carry(self, datagram):
         sizes = frames(len(datagram.data))
         datagram.lost = min(self._random[datagram.up].random() for _ in sizes) < self.loss
         self.captured.append(datagram)
+        if self._free_at - datagram.time > self.queue:
+            datagram.lost = True
+            return
         airtime = sum(sizes) / self.rate if self.rate else 0
         self._free_at = max(datagram.time, self._free_at) + airtime
         if not datagram.lost:

@@ -42,7 +42,7 @@ def unpack():
 
 
 def version(package):
-    """Without Debian's revision."""
+    """Of the Debian package, without its revision."""
     return (FOLDER / f"{package}.version").read_text().split("-")[0]
 
 
