@@ -55,6 +55,7 @@ void blueprint_init(struct blueprint *plan, bool datagrams)
         .handshake_completed = on_handshake_completed,
     };
     messages_set_callbacks(&plan->callbacks);
+    datagrams_set_callbacks(&plan->callbacks);
 
     ngtcp2_settings_default(&plan->settings);
     plan->settings.initial_ts = now_ns();
@@ -182,6 +183,7 @@ bool connection_init(struct quic_connection *c, struct tls_context *context)
 {
     STAILQ_INIT(&c->events);
     STAILQ_INIT(&c->datagrams);
+    STAILQ_INIT(&c->kept_replies);
     TAILQ_INIT(&c->streams);
     c->ref.get_conn = get_conn;
     c->ending = QUIC_CLOSED;

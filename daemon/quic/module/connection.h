@@ -17,7 +17,6 @@ enum {
     QUERY_MAX = 1232,  /* a longer one is a protocol error */
     STREAMS_MAX = 128, /* open at once; further questions wait for credit */
     STREAM_CREDIT_BATCH = 32,
-    DATAGRAMS_QUEUED_MAX = 128,
     OUTPUT_MAX = 256 * 1024, /* unacknowledged; past it a stream is reset with EXCESSIVE_LOAD */
 };
 
@@ -26,6 +25,7 @@ struct parcel {
     STAILQ_ENTRY(parcel) link;
     enum quic_event_kind kind;
     uint64_t tag, code;
+    unsigned tries;
     size_t len;
     uint8_t bytes[];
 };
@@ -71,7 +71,7 @@ struct quic_connection {
     unsigned held_packets;
     struct contents contents;
 
-    struct parcels events, datagrams;
+    struct parcels events, datagrams, kept_replies;
     TAILQ_HEAD(, stream) streams;
     unsigned datagram_count, stream_count, streams_to_credit;
     size_t output_bytes;
@@ -115,6 +115,9 @@ struct quic_status connection_status(const struct quic_connection *c);
 /* messages.c */
 
 void messages_set_callbacks(ngtcp2_callbacks *callbacks);
+struct parcel *parcel_new(enum quic_event_kind kind, uint64_t tag, size_t len);
+/* Takes over a message that has arrived. Returns what an ngtcp2 callback should. */
+int messages_accept(struct quic_connection *c, struct parcel *message, bool early);
 /* Queues an event without a message. Returns what an ngtcp2 callback should. */
 int messages_announce(struct quic_connection *c, enum quic_event_kind kind, uint64_t tag,
                       uint64_t code);
@@ -127,7 +130,14 @@ void contents_add(struct contents *contents, uint64_t tag, bool on_stream, size_
 bool messages_ask(struct quic_connection *c, uint64_t tag, const uint8_t *msg, size_t len);
 void messages_reply(struct quic_connection *c, uint64_t tag, const uint8_t *msg, size_t len);
 void messages_cancel(struct quic_connection *c, uint64_t tag, enum doq_error code);
-bool messages_send_datagram(struct quic_connection *c, const uint8_t *msg, size_t len);
+
+/* datagrams.c */
+
+void datagrams_set_callbacks(ngtcp2_callbacks *callbacks);
+bool datagrams_send(struct quic_connection *c, const uint8_t *msg, size_t len);
+/* Takes the first of c->datagrams off that queue. */
+void datagrams_dequeue(struct quic_connection *c, bool was_sent);
+void datagrams_forget(struct quic_connection *c);
 
 /* output.c */
 

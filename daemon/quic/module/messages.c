@@ -1,4 +1,4 @@
-/* DNS messages on streams (RFC 9250 section 4.2) and in datagrams. */
+/* Events for the owner, and DNS messages on streams (RFC 9250 section 4.2). */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,21 +7,12 @@
 
 enum { OPCODE_SHIFT = 11, OPCODE_QUERY = 0, OPCODE_NOTIFY = 4 };
 
-static struct parcel *parcel_new(enum quic_event_kind kind, uint64_t tag, size_t len)
+struct parcel *parcel_new(enum quic_event_kind kind, uint64_t tag, size_t len)
 {
     struct parcel *parcel = malloc(sizeof *parcel + len);
 
     if (parcel)
         *parcel = (struct parcel){ .kind = kind, .tag = tag, .len = len };
-    return parcel;
-}
-
-static struct parcel *datagram_new(const uint8_t *msg, size_t len)
-{
-    struct parcel *parcel = parcel_new(QUIC_DATAGRAM_MESSAGE, doc_load_u16(msg), len);
-
-    if (parcel)
-        memcpy(parcel->bytes, msg, len);
     return parcel;
 }
 
@@ -82,9 +73,7 @@ void messages_forget(struct quic_connection *c)
         next = TAILQ_NEXT(stream, link);
         stream_free(c, stream);
     }
-    for (struct parcel *parcel; (parcel = STAILQ_FIRST(&c->datagrams)); free(parcel))
-        STAILQ_REMOVE_HEAD(&c->datagrams, link);
-    c->datagram_count = 0;
+    datagrams_forget(c);
 }
 
 /* RFC 9250 section 4.3.3. */
@@ -95,7 +84,7 @@ static int protocol_error(struct quic_connection *c, const char *what)
     return NGTCP2_ERR_CALLBACK_FAILURE;
 }
 
-static int accept_message(struct quic_connection *c, struct parcel *message, bool early)
+int messages_accept(struct quic_connection *c, struct parcel *message, bool early)
 {
     unsigned opcode = (doc_load_u16(message->bytes + 2) & DOC_DNS_OPCODE_MASK) >> OPCODE_SHIFT;
     const char *fault = NULL;
@@ -164,7 +153,7 @@ static int on_stream_data(ngtcp2_conn *conn, uint32_t flags, int64_t id, uint64_
         return protocol_error(c, "a stream that ends within its message");
     stream->input = NULL;
     stream->wanted = ngtcp2_conn_is_server(conn);
-    return accept_message(c, message, flags & NGTCP2_STREAM_DATA_FLAG_0RTT);
+    return messages_accept(c, message, flags & NGTCP2_STREAM_DATA_FLAG_0RTT);
 }
 
 static int on_stream_open(ngtcp2_conn *conn, int64_t id, void *user)
@@ -214,42 +203,12 @@ static int on_stream_close(ngtcp2_conn *conn, uint32_t flags, int64_t id, uint64
     return result;
 }
 
-static bool has_length_prefix(const uint8_t *data, size_t len)
-{
-    /* An ID can equal the length by chance. */
-    return len >= LENGTH_LEN + DOC_DNS_HEADER_LEN && doc_load_u16(data) == len - LENGTH_LEN &&
-           doc_dns_validate(data, len) != DOC_OK;
-}
-
-static int on_datagram(ngtcp2_conn *conn, uint32_t flags, const uint8_t *data, size_t len,
-                       void *user)
-{
-    struct quic_connection *c = user;
-    size_t skip = has_length_prefix(data, len) ? LENGTH_LEN : 0;
-    struct parcel *message =
-        len >= DOC_DNS_HEADER_LEN ? datagram_new(data + skip, len - skip) : NULL;
-
-    (void)conn;
-    if (!message)
-        return 0;
-    contents_add(&c->contents, message->tag, false, message->len);
-    return accept_message(c, message, flags & NGTCP2_DATAGRAM_FLAG_0RTT);
-}
-
-static int on_datagram_lost(ngtcp2_conn *conn, uint64_t id, void *user)
-{
-    (void)conn;
-    return messages_announce(user, QUIC_DATAGRAM_LOST, id, 0);
-}
-
 void messages_set_callbacks(ngtcp2_callbacks *callbacks)
 {
     callbacks->recv_stream_data = on_stream_data;
     callbacks->stream_open = on_stream_open;
     callbacks->stream_reset = on_stream_reset;
     callbacks->stream_close = on_stream_close;
-    callbacks->recv_datagram = on_datagram;
-    callbacks->lost_datagram = on_datagram_lost;
 }
 
 static bool set_output(struct quic_connection *c, struct stream *stream, const uint8_t *msg,
@@ -321,17 +280,4 @@ void messages_cancel(struct quic_connection *c, uint64_t tag, enum doq_error cod
 
     if (stream)
         reset(c, stream, code);
-}
-
-bool messages_send_datagram(struct quic_connection *c, const uint8_t *msg, size_t len)
-{
-    struct parcel *parcel =
-        c->datagram_count < DATAGRAMS_QUEUED_MAX ? datagram_new(msg, len) : NULL;
-
-    if (!parcel)
-        return false;
-    STAILQ_INSERT_TAIL(&c->datagrams, parcel, link);
-    c->datagram_count++;
-    connection_wake(c);
-    return true;
 }

@@ -1,5 +1,4 @@
 /* Packs what waits into as few packets as it takes. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/quic/module/connection.h"
@@ -60,11 +59,8 @@ static ngtcp2_ssize add_datagram(struct quic_connection *c, struct packet *packe
 
     if (accepted)
         contents_add(&c->contents, datagram->tag, false, datagram->len);
-    if (accepted || unfit) {
-        STAILQ_REMOVE_HEAD(&c->datagrams, link);
-        c->datagram_count--;
-        free(datagram);
-    }
+    if (accepted || unfit)
+        datagrams_dequeue(c, accepted);
     return unfit ? NGTCP2_ERR_WRITE_MORE : result;
 }
 
@@ -133,7 +129,7 @@ int output_send(struct quic_connection *c)
             return (int)result;
     }
     ngtcp2_conn_update_pkt_tx_time(c->conn, packet.now);
-    c->has_output = c->datagram_count > 0;
+    c->has_output = !STAILQ_EMPTY(&c->datagrams);
     TAILQ_FOREACH(stream, &c->streams, link) {
         c->has_output |= stream->written < stream->output_len;
         stream->blocked = false;
