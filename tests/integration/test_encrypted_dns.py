@@ -1,0 +1,298 @@
+"""docd to docd over quic:// and dtls://, and their configuration."""
+
+import json
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import dns.rcode
+import pytest
+
+from encrypted_dns import (
+    address_of,
+    assert_resolves,
+    report,
+    serve,
+    upstream_counter,
+    upstream_section,
+    zone,
+)
+from peers import Peer, is_bound
+from peers.doq import NAME, require_module
+from plain_dns import Client
+from rig import (
+    BUILD,
+    Authority,
+    addresses,
+    docctl,
+    free_port,
+    program,
+    psk_file,
+    require,
+    run,
+    wait_until,
+)
+
+QUIC = ["quic-datagrams", "quic-streams"]
+WITH_CERTIFICATES = ["quic-datagrams", "dtls-certificate"]
+ONE_OF_EACH = [*QUIC, "dtls-psk"]
+PATIENT = "[Resolver]\nTimeout=25s"
+
+
+def stub_behind_relay(lab, transport, *lines):
+    server = serve(lab, transport)
+    relay = lab.relay(server.port)
+    return server, relay, lab.docd(server.upstream(*lines, PATIENT, port=relay.port))
+
+
+def ask_directly(server, *arguments, authority=None):
+    flags = ["--address", "127.0.0.1", "--ca", (authority or server.authority).path]
+    return docctl("query", f"@{server.scheme}://{NAME}:{server.port}", *flags, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("transport", "protection"),
+    [
+        ("quic-datagrams", "QUIC datagrams"),
+        ("quic-streams", "QUIC streams"),
+        ("dtls-certificate", "DTLS-certificate"),
+        ("dtls-psk", "DTLS-PSK"),
+    ],
+)
+def test_lookups_are_private_and_counted(lab, transport, protection):
+    server, relay, stub = stub_behind_relay(lab, transport)
+    for number in range(3):
+        assert_resolves(stub, number)
+    assert stub.query("missing.test").rcode() == dns.rcode.NXDOMAIN
+    assert not any(b"missing" in datagram.data for datagram in relay.captured)
+
+    status = report(stub, "status", "upstreams")
+    assert (status["state"], status["protection"]) == ("up", protection)
+    assert status["rttMs"] > 0
+    wait_until(lambda: upstream_counter(stub, "bytesSent") == sum(map(len, relay.up)))
+    wait_until(lambda: upstream_counter(stub, "bytesReceived") == sum(map(len, relay.down)))
+    listener = report(server.docd, "statistics", "listeners")
+    assert listener["requests"] >= 4
+    assert listener["traffic"]["handshakes"] == upstream_counter(stub, "handshakes") > 0
+
+
+@pytest.mark.parametrize("transport", WITH_CERTIFICATES)
+def test_docctl_traces_a_lookup_without_a_daemon(lab, transport):
+    server = serve(lab, transport)
+    result = ask_directly(server, "--trace", "--json", "-t", "A", "n1.test")
+    assert result.returncode == 0 and address_of(1) in result.stdout
+    trace = json.loads(result.stdout)["trace"]
+    assert trace[0]["summary"] == f"{server.scheme.upper()} handshake"
+    assert all(datagram["layers"][server.scheme] > 0 for datagram in trace)
+    sizes = [datagram["layers"]["dns"] for datagram in trace if datagram["layers"]["dns"]]
+    assert (sizes[0], sizes[-1]) == ((128, 468) if server.scheme == "quic" else (25, 41))
+
+
+def test_docctl_can_do_without_datagrams_and_padding(lab):
+    server = serve(lab, "quic-datagrams")
+    flags = ["--datagrams", "no", "--padding", "no", "--trace", "--json", "-t", "A"]
+    last = json.loads(ask_directly(server, *flags, "n1.test").stdout)["trace"][-1]
+    assert (last["summary"], last["layers"]["dns"]) == ("QUIC stream", 41)
+
+
+@pytest.mark.parametrize("transport", WITH_CERTIFICATES)
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"names": ["other.test"]}, f"the certificate is not for {NAME}"),
+        ({"days": (-9, -2)}, "the certificate has expired"),
+        ({}, "not from a trusted authority"),
+    ],
+    ids=["name", "date", "authority"],
+)
+def test_a_wrong_certificate_is_refused_with_the_cause(lab, transport, options, cause):
+    server = serve(lab, transport, **options)
+    authority = None if options else Authority(lab.dir / "other", "other")
+    result = ask_directly(server, "n1.test", authority=authority)
+    assert result.returncode == 3 and cause in result.stderr
+    assert server.dns.queries == []
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_server_restart_is_survived(lab, transport, how):
+    server, _, stub = stub_behind_relay(lab, transport)
+    assert_resolves(stub, 0)
+    getattr(server.docd, how)()
+    server.docd.start()
+    assert_resolves(stub, 1)
+    assert upstream_counter(stub, "handshakes") >= 2
+
+
+def test_a_restarted_listener_resets_the_connections_that_it_lost(lab):
+    server, relay, stub = stub_behind_relay(lab, "quic-streams")
+    assert_resolves(stub, 0)
+    server.docd.kill()
+    server.docd.start()
+    relay.captured.clear()
+    assert_resolves(stub, 1)
+    reset = next(d for d in relay.captured if not d.up and len(d.data) <= 43)
+    old = [d for d in relay.captured if d.up and d.client == reset.client]
+    # Without the reset the stub would repeat itself many times before it gave the connection up.
+    assert len(reset.data) < len(old[0].data) and len([d for d in old if d.time > reset.time]) <= 2
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+def test_a_changed_client_port_is_survived(lab, transport):
+    server, relay, stub = stub_behind_relay(lab, transport)
+    for number in range(4):
+        assert_resolves(stub, number)
+        if number == 1:
+            before = upstream_counter(stub, "handshakes")
+            relay.change_source_port()
+    assert upstream_counter(stub, "handshakes") - before == (server.scheme == "dtls")
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+def test_a_server_that_starts_late_is_found(lab, transport):
+    server = serve(lab, transport, start=False)
+    stub = lab.docd(server.upstream(PATIENT))
+    client = Client(lab, stub)
+    client.send("n1.test")
+    stub.wait_for_log("Connection refused")
+    server.docd.start()
+    assert addresses(client.receive()) == [address_of(1)]
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+@pytest.mark.parametrize("loss", [0, 0.15])
+def test_a_burst_larger_than_any_window_is_answered(lab, transport, loss):
+    _, relay, stub = stub_behind_relay(lab, transport)
+    assert_resolves(stub, 0)
+    relay.loss = loss
+    clients = [Client(lab, stub, tcp=True) for _ in range(5)]
+    for number in range(300):
+        clients[number % 5].send(f"n{number}.test")
+    answers = [addresses(clients[number % 5].receive()) for number in range(300)]
+    assert sorted(answers) == sorted([address_of(number)] for number in range(300))
+    assert not loss or upstream_counter(stub, "retransmissions") > 0
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+def test_a_slow_name_costs_no_handshake(lab, transport):
+    server, _, stub = stub_behind_relay(lab, transport)
+    assert_resolves(stub, 0)
+    before = upstream_counter(stub, "handshakes")
+    server.dns.delay = 3.5
+    assert_resolves(stub, 1)
+    assert upstream_counter(stub, "handshakes") == before
+
+
+@pytest.mark.parametrize("transport", QUIC)
+def test_large_answers_come_whole_over_quic(lab, transport):
+    _, relay, stub = stub_behind_relay(lab, transport)
+    for name in ("large.test", "huge.test"):
+        assert len(stub.query(name, "TXT", tcp=True).answer[0]) == 12
+    assert max(len(datagram.data) for datagram in relay.captured) <= 1200
+
+
+def test_dtls_answers_end_at_the_path_mtu(lab):
+    _, relay, stub = stub_behind_relay(lab, "dtls-psk")
+    assert len(stub.query("medium.test", "TXT", tcp=True).answer[0]) == 3
+    assert stub.query("large.test", "TXT", tcp=True).rcode() == dns.rcode.SERVFAIL
+    assert "too large for DNS over DTLS" in report(stub, "status", "upstreams")["lastError"]
+    assert max(len(datagram.data) for datagram in relay.captured) <= 1232
+
+
+def test_datagrams_take_fewer_bytes_than_streams(lab):
+    def cheapest_lookup(transport):
+        _, relay, stub = stub_behind_relay(lab, transport, "Padding=no")
+        for number in range(10, 30):
+            assert_resolves(stub, number)
+        # What holds a message, however many acknowledgements a busy machine adds.
+        return sum(min(len(d) for d in way[3:] if len(d) > 50) for way in (relay.up, relay.down))
+
+    assert cheapest_lookup("quic-datagrams") < cheapest_lookup("quic-streams")
+
+
+@pytest.mark.parametrize("transport", ONE_OF_EACH)
+def test_an_idle_session_is_silent(lab, transport):
+    _, relay, stub = stub_behind_relay(lab, transport)
+    assert_resolves(stub, 0)
+    wait_until(lambda: time.monotonic() - relay.captured[-1].time > 2.5, "silence")
+
+
+@pytest.mark.parametrize("transport", WITH_CERTIFICATES)
+def test_outside_allow_only_a_certificate_helps(lab, transport):
+    server = serve(lab, transport, "Allow=192.0.2.0/24")
+    result = ask_directly(server, "--timeout", "2s", "n1.test")
+    assert result.returncode == 3 and "refused" in (result.stdout + result.stderr).lower()
+    assert report(server.docd, "statistics", "listeners")["refused"] > 0
+
+    devices = Authority(lab.dir / "devices", "devices")
+    server.docd.reload(server.config(f"Allow=192.0.2.0/24\nCA={devices.path}"))
+    stranger = server.authority.issue("stranger")
+    flags = ["--certificate", stranger.certificate, "--private-key", stranger.private_key]
+    for shown in ([], flags):
+        assert ask_directly(server, *shown, "--timeout", "500ms", "n1.test").returncode == 3
+    assert server.dns.queries == []
+
+    stub = lab.docd(server.upstream(devices.issue("sensor").settings, "[Resolver]\nTimeout=3s"))
+    assert_resolves(stub, 1)
+    before = upstream_counter(stub, "handshakes")
+    server.docd.reload()
+    assert_resolves(stub, 2)
+    assert upstream_counter(stub, "handshakes") == before
+    server.docd.reload(server.config(f"CA={server.authority.path}"))
+    assert stub.query("n3.test").rcode() == dns.rcode.SERVFAIL
+    assert server.dns.asked("n3.test") == []
+
+
+def test_aiodnsprox_answers_over_dtls(lab):
+    proxy = Path(sys.executable).with_name("aiodns-proxy")
+    require(proxy.exists(), "aiodnsprox is not installed")
+    records, psk, port = lab.dns_server(zone()), psk_file(lab.dir), free_port()
+    command = [proxy, "-U", "udp", records.host, records.port, "-d", "::1", port]
+    command += ["--dtls-credentials", psk.identity, psk.key.decode()]
+    peer = Peer(lab, command, lambda: is_bound(port))
+    stub = lab.docd(f"[Upstream]\nURI=dtls://[::1]:{port}\nPSK={psk.path}\n{PATIENT}")
+    assert_resolves(stub, 1)
+    peer.kill()
+    peer.start()
+    assert_resolves(stub, 2)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("[Upstream]\nURI=quic://127.0.0.1\nPSK={psk}", "quic:// takes certificates"),
+        ("[Upstream]\nURI=dtls://127.0.0.1\nDatagrams=no", "Datagrams= does not apply"),
+        ("[Upstream]\nURI=dtls://127.0.0.1:53", "port 53 is for plain DNS"),
+        ("[Listen]\nURI=dtls://127.0.0.1", "needs PSK=, or Certificate="),
+        ("[Upstream]\nURI=dtls://127.0.0.1\n[Upstream]\nURI=dns://127.0.0.2", "never falls back"),
+    ],
+)
+def test_mistakes_are_named(lab, config, cause):
+    result = lab.docd(config.format(psk=psk_file(lab.dir).path), start=False).check()
+    assert result.returncode == 2 and cause in result.stderr
+
+
+def test_only_quic_loads_its_libraries(lab):
+    def loaded(docd):
+        maps = Path(f"/proc/{docd.pid}/maps").read_text()
+        return [name for name in ("libngtcp2", "libgnutls") if name in maps]
+
+    require_module()
+    docd = lab.docd(upstream_section("dtls", free_port()))
+    assert loaded(docd) == []
+    docd.reload(upstream_section("quic", free_port()))
+    assert loaded(docd) == ["libngtcp2", "libgnutls"]
+
+
+def test_the_module_is_found_beside_the_program_and_nowhere_else(lab):
+    require_module()
+    config = lab.docd(upstream_section("quic", free_port()), start=False).config_file
+    (lab.dir / "bin").mkdir()
+    alone = shutil.copy(program("docd"), lab.dir / "bin")
+    env = {"LD_LIBRARY_PATH": f"{BUILD}/lib:{BUILD}/lib/docd"}
+    result = run(alone, "-c", config, "--check", env=env)
+    assert result.returncode == 2 and "docd.conf:2: quic:// needs the docd-quic" in result.stderr
+
+    shutil.copytree(BUILD / "lib/docd", lab.dir / "lib/docd")
+    run(alone, "-c", config, "--check", check=True)
