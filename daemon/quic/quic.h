@@ -88,7 +88,8 @@ struct quic {
                                        struct error *error);
     /* Tells the server, and causes no event. Not from within a callback. */
     void (*disconnect)(struct quic_client *client);
-    void (*receive)(struct quic_connection *connection, const struct udp_peer *from,
+    /* Whether the datagram held a packet that could be decrypted. */
+    bool (*receive)(struct quic_connection *connection, const struct udp_peer *from,
                     const uint8_t *datagram, size_t len);
 
     /* A server frees each connection after its last event. Borrows the config. */

@@ -19,6 +19,20 @@ static void give_random(uint8_t *out, size_t len, const ngtcp2_rand_ctx *context
     random_bytes(out, len);
 }
 
+/* ngtcp2 drops what it cannot decrypt without a word, and gives this callback no connection. */
+static unsigned packets_decrypted;
+
+static int decrypt(uint8_t *out, const ngtcp2_crypto_aead *aead, const ngtcp2_crypto_aead_ctx *key,
+                   const uint8_t *text, size_t len, const uint8_t *nonce, size_t nonce_len,
+                   const uint8_t *aad, size_t aad_len)
+{
+    int result =
+        ngtcp2_crypto_decrypt_cb(out, aead, key, text, len, nonce, nonce_len, aad, aad_len);
+
+    packets_decrypted += result == 0;
+    return result;
+}
+
 static int on_handshake_completed(ngtcp2_conn *conn, void *user)
 {
     struct quic_connection *c = user;
@@ -44,7 +58,7 @@ void blueprint_init(struct blueprint *plan, bool datagrams)
     plan->callbacks = (ngtcp2_callbacks){
         .recv_crypto_data = ngtcp2_crypto_recv_crypto_data_cb,
         .encrypt = ngtcp2_crypto_encrypt_cb,
-        .decrypt = ngtcp2_crypto_decrypt_cb,
+        .decrypt = decrypt,
         .hp_mask = ngtcp2_crypto_hp_mask_cb,
         .update_key = ngtcp2_crypto_update_key_cb,
         .delete_crypto_aead_ctx = ngtcp2_crypto_delete_crypto_aead_ctx_cb,
@@ -157,26 +171,30 @@ static void on_timer(void *user)
 static void hold_acknowledgement(struct quic_connection *c, bool is_handshake)
 {
     if (c->held_packets++ == 0)
-        c->hold_until_ms = c->heard_ms + ACK_HOLD_MS;
+        c->hold_until_ms = now_ms() + ACK_HOLD_MS;
     if (is_handshake || c->held_packets > ACK_HOLD_PACKETS)
         c->has_output = true;
 }
 
-void connection_receive(struct quic_connection *c, const struct udp_peer *from,
+bool connection_receive(struct quic_connection *c, const struct udp_peer *from,
                         const uint8_t *datagram, size_t len)
 {
     ngtcp2_path path = path_of(from);
     bool is_handshake = !c->is_established;
+    unsigned decrypted_before = packets_decrypted;
 
     if (c->is_closed || len == 0)
-        return;
+        return false;
     c->interface = from->interface;
-    c->heard_ms = now_ms();
     int result = ngtcp2_conn_read_pkt(c->conn, &path, NULL, datagram, len, now_ns());
+    bool is_authentic = packets_decrypted != decrypted_before;
 
+    if (is_authentic)
+        c->heard_ms = now_ms();
     output_trace(c, false, datagram, len);
     hold_acknowledgement(c, is_handshake);
     settle(c, result);
+    return is_authentic;
 }
 
 bool connection_init(struct quic_connection *c, struct tls_context *context)

@@ -105,7 +105,7 @@ bool connection_init(struct quic_connection *c, struct tls_context *context);
 void connection_fini(struct quic_connection *c);
 struct quic_connection *connection_of(gnutls_session_t session);
 
-void connection_receive(struct quic_connection *c, const struct udp_peer *from,
+bool connection_receive(struct quic_connection *c, const struct udp_peer *from,
                         const uint8_t *datagram, size_t len);
 void connection_flush(struct quic_connection *c, bool ping);
 /* Flushes soon, from the loop. */

@@ -171,12 +171,15 @@ static void take_answer(struct encrypted *e, const uint8_t *msg, size_t len)
     }
 }
 
-static void read_records(struct dtls_upstream *dtls, size_t datagram_len)
+/* False if there was none. */
+static bool read_records(struct dtls_upstream *dtls, size_t datagram_len)
 {
     uint8_t msg[UDP_DATAGRAM_MAX];
+    bool any = false;
     int len;
 
     while (ERR_clear_error(), (len = SSL_read(dtls->ssl, msg, sizeof msg)) > 0) {
+        any = true;
         if (len < DOC_DNS_HEADER_LEN)
             continue;
         trace(dtls, false, datagram_len, msg, (size_t)len);
@@ -184,21 +187,21 @@ static void read_records(struct dtls_upstream *dtls, size_t datagram_len)
         take_answer(&dtls->e, msg, (size_t)len);
     }
     break_unless_waiting(dtls, len);
+    return any;
 }
 
-static void dtls_receive(struct encrypted *e, const uint8_t *datagram, size_t len)
+static bool dtls_receive(struct encrypted *e, const uint8_t *datagram, size_t len)
 {
     struct dtls_upstream *dtls = dtls_of(e);
 
     (void)BIO_reset(SSL_get_rbio(dtls->ssl));
     if (BIO_write(SSL_get_rbio(dtls->ssl), datagram, (int)len) <= 0)
-        return;
-    if (e->established) {
-        read_records(dtls, len);
-        return;
-    }
+        return false;
+    if (e->established)
+        return read_records(dtls, len);
     trace(dtls, false, len, NULL, 0);
     continue_handshake(dtls);
+    return false;
 }
 
 static void write_record(struct dtls_upstream *dtls, const uint8_t *msg, size_t len)

@@ -46,7 +46,8 @@ struct carrier {
     bool (*connect)(struct encrypted *e, struct error *error);
     /* Also after a connect that failed. */
     void (*disconnect)(struct encrypted *e);
-    void (*receive)(struct encrypted *e, const uint8_t *datagram, size_t len);
+    /* Whether the server has authenticated anything in the datagram. */
+    bool (*receive)(struct encrypted *e, const uint8_t *datagram, size_t len);
     /* False if it has to wait. */
     bool (*send)(struct encrypted *e, struct request *request);
     /* Makes the server say something, if it still knows the session. */

@@ -158,9 +158,9 @@ static void quic_disconnect(struct encrypted *e)
     quic_of(e)->connection = NULL;
 }
 
-static void quic_receive(struct encrypted *e, const uint8_t *datagram, size_t len)
+static bool quic_receive(struct encrypted *e, const uint8_t *datagram, size_t len)
 {
-    quic_of(e)->api->receive(quic_of(e)->connection, &e->path, datagram, len);
+    return quic_of(e)->api->receive(quic_of(e)->connection, &e->path, datagram, len);
 }
 
 static bool prefers_datagram(const struct quic_upstream *quic, const struct request *request)

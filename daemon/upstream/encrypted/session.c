@@ -77,6 +77,15 @@ void encrypted_transmit(struct encrypted *e, const uint8_t *datagram, size_t len
     e->upstream.traffic.bytes_sent += len;
 }
 
+static void note_sign_of_life(struct encrypted *e)
+{
+    e->probed = false;
+    if (e->established && e->by_id.count == 0)
+        timer_stop(&e->silence);
+    else
+        watch_silence(e);
+}
+
 static bool receive_one(struct encrypted *e)
 {
     uint8_t datagram[UDP_DATAGRAM_MAX];
@@ -88,9 +97,13 @@ static bool receive_one(struct encrypted *e)
     }
     e->upstream.traffic.datagrams_received++;
     e->upstream.traffic.bytes_received += (size_t)len;
-    e->probed = false;
-    if (len > 0 && (size_t)len <= sizeof datagram && !e->broken)
-        e->carrier->receive(e, datagram, (size_t)len);
+    if (len == 0 || (size_t)len > sizeof datagram || e->broken)
+        return true;
+    bool in_handshake = !e->established;
+
+    /* A server that has lost the session may answer every packet, with an alert or a reset. */
+    if (e->carrier->receive(e, datagram, (size_t)len) || in_handshake)
+        note_sign_of_life(e);
     return true;
 }
 
@@ -102,13 +115,7 @@ static void on_readable(void *user, uint32_t events)
     (void)events;
     while (count < DATAGRAMS_PER_WAKE_UP && receive_one(e))
         count++;
-    if (count == 0)
-        return;
-    if (e->established && e->by_id.count == 0)
-        timer_stop(&e->silence);
-    else
-        watch_silence(e);
-    if (!TAILQ_EMPTY(&e->waiting))
+    if (count > 0 && !TAILQ_EMPTY(&e->waiting))
         encrypted_wake(e);
 }
 
