@@ -1,13 +1,12 @@
 """docd in the place of systemd-resolved, under the distribution's own NSS module."""
 
-import os
 import socket
 import sys
 
 import dns.rcode
 
 from control_support import plain_docd
-from rig import namespaces, require, require_program, run
+from rig import namespaces, packages, run
 
 LOOKUP = """
 import socket, sys
@@ -18,27 +17,10 @@ except socket.gaierror as error:
 """
 
 
-def unpack_module(folder):
-    """The folder that holds it. The package is never installed."""
-    apt_get = require_program("apt-get")
-    result = run(apt_get, "download", "libnss-resolve", cwd=folder, env=dict(os.environ))
-    require(result.returncode == 0, f"cannot download libnss-resolve: {result.stderr}")
-    run("dpkg", "-x", next(folder.glob("*.deb")), folder, check=True)
-    return next(folder.rglob("libnss_resolve.so.2")).parent
-
-
-def test_unmodified_libnss_resolve(lab, monkeypatch, request):
-    if namespaces.inside():
-        resolve_through_module(lab)
+def test_unmodified_libnss_resolve(lab, request):
+    if not (root := packages.in_namespaces(request, "libnss-resolve")):
         return
-    # The download needs the network, which the namespaces lack.
-    if "DOCD_LIBNSS_RESOLVE" not in os.environ:
-        monkeypatch.setenv("DOCD_LIBNSS_RESOLVE", str(unpack_module(lab.dir)))
-    namespaces.run_test(request.node.nodeid, request.config.rootpath)
-
-
-def resolve_through_module(lab):
-    env = {"LD_LIBRARY_PATH": os.environ["DOCD_LIBNSS_RESOLVE"]}
+    env = {"LD_LIBRARY_PATH": next(root.rglob("libnss_resolve.so.2")).parent}
 
     def getent(*arguments):
         return run("getent", "--no-addrconfig", *arguments, env=env, check=True).stdout.split()

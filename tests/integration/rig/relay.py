@@ -39,6 +39,7 @@ class Relay:
         self._random = {up: random.Random(f"{seed}{up}") for up in (True, False)}
         self._busy_until = {True: 0, False: 0}
         self._outer = {}  # a socket towards the server for each client
+        self._source = server_host
         self._worker = Worker()
         self._inner = self._open(host, self.port, self._on_client)
 
@@ -52,10 +53,14 @@ class Relay:
         """The payloads that the server sent."""
         return [d.data for d in self.captured if not d.up]
 
-    def change_source_port(self):
-        """Forgets all mappings, as a NAT does. Replies to the old ports are lost."""
+    def change_source_port(self, host=None):
+        """Forgets all mappings, as a NAT does. Replies to the old ports are lost.
+
+        `host` is a new source address as well.
+        """
 
         def forget():
+            self._source = host or self._source
             while self._outer:
                 self._worker.discard(self._outer.popitem()[1])
 
@@ -96,7 +101,7 @@ class Relay:
     def _send(self, data, up, client):
         if up and client not in self._outer:
             on_readable = functools.partial(self._on_server, client)
-            self._outer[client] = self._open(self.server[0], 0, on_readable)
+            self._outer[client] = self._open(self._source, 0, on_readable)
         sock, to = (self._outer[client], self.server) if up else (self._inner, client)
         with contextlib.suppress(OSError):  # an unreachable peer is just more loss
             sock.sendto(data, to)
