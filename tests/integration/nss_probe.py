@@ -11,7 +11,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig import BUILD, programs, require_program, run
+from rig import BUILD, ROOT, programs, require_program, run
 
 # [status, errno, h_errno], as the plugin returns them
 SUCCESS = [1, 0, 0]
@@ -34,12 +34,28 @@ def executable():
     return path
 
 
+def command_for_arm(folder):
+    """Builds the probe and the plugin for 32-bit ARM, and returns a Probe's `command`."""
+    compiler = [require_program("arm-linux-gnueabihf-gcc"), "-D_GNU_SOURCE"]
+    emulator = [require_program("qemu-arm"), "-L", "/usr/arm-linux-gnueabihf"]
+    probe, plugin = folder / "arm_probe", folder / programs.PLUGIN.name
+    patterns = ("nss/*.c", "src/host/*.c", "src/hash/siphash.c", "src/wire/wire.c")
+    sources = [path for pattern in patterns for path in ROOT.glob(pattern)]
+    flags = ["-shared", "-fPIC", "-D_FILE_OFFSET_BITS=64", "-D_TIME_BITS=64"]
+    flags += [f"-Wl,-soname,{plugin.name}", f"-I{ROOT}", f"-I{ROOT}/include"]
+    run(*compiler, *flags, "-o", plugin, *sources, check=True)
+    run(*compiler, "-o", probe, Path(__file__).with_suffix(".c"), check=True)
+    return [*emulator, probe, plugin]
+
+
 class Probe:
     """`line` is what follows "hosts:" in nsswitch.conf. `options` go to Popen."""
 
-    def __init__(self, lab, runtime_dir, line="doc", *, program=None, env=None, **options):
+    def __init__(
+        self, lab, runtime_dir, line="doc", *, program=None, env=None, command=None, **options
+    ):
         self._process = subprocess.Popen(
-            [program or executable(), programs.PLUGIN, line],
+            [*(command or [program or executable(), programs.PLUGIN]), line],
             env=programs.environment({"DOCD_RUNTIME_DIR": runtime_dir} | (env or {})),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

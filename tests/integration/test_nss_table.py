@@ -5,7 +5,7 @@ from socket import AF_INET, EAI_AGAIN, EAI_NONAME
 
 import pytest
 
-from nss_probe import UNAVAILABLE, Probe, frozen, stub
+from nss_probe import UNAVAILABLE, Probe, command_for_arm, frozen, stub
 from rig import Clock, namespaces, run, wait_until
 
 OLD, NEW = "secret.test. 60 A 192.0.2.1", "secret.test. 60 A 192.0.2.2"
@@ -47,6 +47,20 @@ def test_void_once_the_daemon_ends_and_used_again_after_a_start(warm, end, new_f
     docd.start()
     assert probe.resolve("secret.test") == ["192.0.2.2"]
     assert probe.is_shared("secret.test")
+
+
+def test_a_32_bit_program_reads_the_table(lab, warm):
+    _, docd, probe = warm
+    arm = Probe(lab, docd.runtime_dir, command=command_for_arm(lab.dir))
+    with frozen(docd):
+        assert arm.resolve("secret.test") == ["192.0.2.1"]
+        assert 0 < arm("tuples", "secret.test", 1024)["ttl"] <= 60
+    assert docd.docctl("flush-caches").returncode == 0
+    assert arm.resolve("secret.test") == ["192.0.2.2"]
+    with frozen(docd):
+        assert probe.resolve("secret.test") == ["192.0.2.2"]
+    docd.kill()
+    assert arm.status("secret.test") == UNAVAILABLE
 
 
 def test_flush(warm):
