@@ -17,9 +17,10 @@ uint64_t now_us(void);
 
 /* Timers and watches must not move in memory. Their callbacks may finish and free them. */
 struct timer {
-    sd_event_source *source;
-    void (*fire)(void *user);
+    void (*fire)(void *user); /* NULL in a zeroed or finished timer */
     void *user;
+    uint64_t when_ms;
+    size_t place; /* in the loop's queue; 0 when stopped */
 };
 
 /* False when out of memory. The timer starts stopped. */

@@ -127,7 +127,7 @@ static bool keep_deadline(struct host_lookup *lookup)
 {
     if (now_ms() - lookup->started_ms <= DEADLINE_SLACK_MS)
         return true;
-    if (!lookup->deadline.source && !timer_init(&lookup->deadline, on_deadline, lookup))
+    if (!lookup->deadline.fire && !timer_init(&lookup->deadline, on_deadline, lookup))
         return false;
     timer_at(&lookup->deadline, lookup->started_ms + lookup->timeout_ms);
     return true;

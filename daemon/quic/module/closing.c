@@ -26,7 +26,7 @@ static const char *alert_text(uint64_t code)
 static void end(struct quic_connection *c)
 {
     c->is_closed = true;
-    if (c->timer.source)
+    if (c->timer.fire)
         timer_after(&c->timer, 0);
 }
 
