@@ -15,7 +15,8 @@ from pathlib import Path
 
 from rig import BUILD, namespaces, programs, run, wait_until
 
-PACKAGES = ("unbound", "dnsmasq-base", "stubby")
+PACKAGES = ("unbound", "dnsmasq-base", "stubby", "dnsdist", "smartdns", "systemd-resolved")
+PACKAGES += ("libnss-resolve", "nscd", "dnsperf")
 FOLDER = BUILD / "peers"
 
 
@@ -47,7 +48,9 @@ def version(package):
 
 
 def environment():
-    return {"LD_LIBRARY_PATH": FOLDER / "usr/lib" / sysconfig.get_config_var("MULTIARCH")}
+    triplet = sysconfig.get_config_var("MULTIARCH")
+    folders = (f"usr/lib/{triplet}", f"lib/{triplet}", f"usr/lib/{triplet}/systemd")
+    return {"LD_LIBRARY_PATH": ":".join(str(FOLDER / folder) for folder in folders)}
 
 
 @dataclass
@@ -62,21 +65,29 @@ class Peer:
 
 def _is_listening(peer):
     assert peer.process.poll() is None, f"{peer.process.args} exited"
-    return f"{peer.host}:53 " in run("ss", "-Hlun", check=True).stdout
+    return re.search(rf"{re.escape(peer.host)}(%lo)?:53 ", run("ss", "-Hlun", check=True).stdout)
+
+
+def spawn(lab, *command):
+    """A process that finds the unpacked libraries, and ends with the lab."""
+    assert namespaces.inside()
+    process = subprocess.Popen(command, env=programs.environment(environment()), stdout=2)
+    lab.callback(process.wait)
+    lab.callback(process.kill)
+    return process
+
+
+def listening(lab, host, *command):
+    assert socket.inet_aton(host)[0] == 127
+    peer = Peer(host, spawn(lab, *command))
+    wait_until(functools.partial(_is_listening, peer), command[0])
+    return peer
 
 
 def _start(lab, host, command, config):
-    assert namespaces.inside() and socket.inet_aton(host)[0] == 127
     path = lab.dir / f"peer-{host}.yml"  # stubby goes by the suffix
     path.write_text(config)
-    process = subprocess.Popen(
-        [FOLDER / command[0], *command[1:], path], env=programs.environment(environment()), stdout=2
-    )
-    lab.callback(process.wait)
-    lab.callback(process.kill)
-    peer = Peer(host, process)
-    wait_until(functools.partial(_is_listening, peer), command[0])
-    return peer
+    return listening(lab, host, FOLDER / command[0], *command[1:], path)
 
 
 def unbound(lab, host, upstream, *, server="", forward=""):
@@ -127,3 +138,69 @@ upstream_recursive_servers:
     tls_auth_name: "{name}"
 """
     return _start(lab, host, ["usr/bin/stubby", "-C"], config)
+
+
+def dnsdist(lab, host, upstream):
+    config = f"""
+        setSecurityPollSuffix("")
+        setLocal("{host}:53")
+        newServer("{upstream[0]}:{upstream[1]}"):setUp()
+        getPool(""):setCache(newPacketCache(100000))
+    """
+    return _start(lab, host, ["usr/bin/dnsdist", "--supervised", "--disable-syslog", "-C"], config)
+
+
+def smartdns(lab, host, upstream, *, name, authority):
+    """DNS over TLS. It neither probes the addresses in answers nor asks for the other family."""
+    config = f"""
+bind {host}:53
+server-tls {upstream[0]}:{upstream[1]} -host-name {name} -tls-host-verify {name}
+ca-file {authority.path}
+speed-check-mode none
+dualstack-ip-selection no
+prefetch-domain no
+cache-size 32768
+cache-persist no
+log-file {lab.dir}/smartdns-{host}.log
+"""
+    return _start(lab, host, ["usr/sbin/smartdns", "-f", "-p", "-", "-c"], config)
+
+
+@functools.cache
+def _cover_system():
+    """For the peers whose paths are fixed. The C library's own resolver gets 127.0.0.1."""
+    namespaces.replace_file("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+    namespaces.replace_file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: dns\n")
+    namespaces.empty_folder("/run")
+
+
+def resolved(lab, upstream):
+    """On 127.0.0.53. As root it would look for a user that only its installation makes."""
+    _cover_system()
+    config = Path("/run/systemd/resolved.conf.d/bench.conf")
+    config.parent.mkdir(parents=True)
+    Path("/run/systemd/resolve").mkdir()
+    config.write_text(
+        f"[Resolve]\nDNS={upstream[0]}:{upstream[1]}\nFallbackDNS=\nCacheFromLocalhost=yes\n"
+        "LLMNR=no\nMulticastDNS=no\nDNSSEC=no\n"
+    )
+    Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")  # of this namespace
+    # It asks nobody, not even on loopback, unless some other link is up.
+    namespaces.ip("link add name near up type veth peer name far")
+    namespaces.ip("link set far up")
+    namespaces.ip("address add 198.51.100.1/32 dev near")
+    program = next(FOLDER.glob("**/lib/systemd/systemd-resolved"))
+    as_user = ["unshare", "--map-user=1", "--map-group=1", "--keep-caps"]
+    return listening(lab, "127.0.0.53", *as_user, program)
+
+
+def nscd(lab):
+    """Caches what the server on 127.0.0.1 says, in memory that it shares with programs."""
+    _cover_system()
+    Path("/run/nscd").mkdir()
+    config = lab.dir / "nscd.conf"
+    settings = {"enable-cache": "yes", "shared": "yes", "persistent": "no"}
+    config.write_text("".join(f"{key} hosts {value}\n" for key, value in settings.items()))
+    process = spawn(lab, FOLDER / "usr/sbin/nscd", "--foreground", "--config-file", config)
+    wait_until(Path("/run/nscd/socket").exists, "nscd")
+    return process

@@ -20,6 +20,10 @@ class Peer:
         self.start()
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def log(self):
         return self._log_file.read_text(errors="replace")
 

@@ -1,0 +1,51 @@
+"""The gateway's processor time for a cached answer under OSCORE."""
+
+from types import SimpleNamespace
+
+from harness import cost, experiment, peers, table
+from harness.fleet import CONTENT, NAMES, Fleet
+from peers import Aiodnsprox
+from rig import Lab, psk_file
+
+REQUESTS = 10_000
+ONE, MANY = "docd, OSCORE, 1 key", "docd, OSCORE, 10,000 keys"
+UNBOUND = "unbound, plain DNS"
+
+
+def aiodnsprox_cost(server, count=100):
+    """Plain FETCH requests for /dns. It has no OSCORE and no cache, and takes one at a time."""
+    ids = [next(server.ids).to_bytes(2) for _ in range(count)]
+    requests = [b"\x52\x05%b%b\xb3dns\x12\x02\x29\xff%b" % (i, i, cost.query(1)) for i in ids]
+    seconds, replies = cost.timed_exchange(server.pid, "127.0.0.1", server.port, requests, 1)
+    assert {reply[1] for reply in replies} == {CONTENT}
+    return seconds
+
+
+def main():
+    queries = [cost.query(i % NAMES) for i in range(REQUESTS)]
+    with Lab() as lab:
+        origin = cost.Origin(lab)
+        one, some, many = (Fleet(lab, origin, size) for size in (1, 1000, 10_000))
+        unbound = peers.unbound(lab, cost.new_host(), origin.plain)
+        cost.lookup_cost(unbound, queries[:NAMES], 10)
+        dns = SimpleNamespace(host=origin.plain[0], port=origin.plain[1])
+        python = Aiodnsprox(lab, dns, psk_file(lab.dir))
+        python.ids = iter(range(2**16))
+        subjects = {
+            ONE: lambda: one.hit_cost(REQUESTS),
+            "docd, OSCORE, 1,000 keys": lambda: some.hit_cost(REQUESTS),
+            MANY: lambda: many.hit_cost(REQUESTS),
+            UNBOUND: lambda: cost.lookup_cost(unbound, queries),
+            "aiodnsprox, plain CoAP, no cache, one at a time": lambda: aiodnsprox_cost(python),
+        }
+        times = cost.medians(lambda measure: measure(), subjects)
+    rows = [[label, cost.microseconds(seconds)] for label, seconds in times.items()]
+    return (
+        f"{table(['Server', 'One answer'], rows)}\n"
+        + cost.verdict("One key against unbound", times[ONE] / times[UNBOUND], 2)
+        + cost.verdict("10,000 keys against one", times[MANY] / times[ONE], 1.2)
+    )
+
+
+if __name__ == "__main__":
+    experiment(main)
