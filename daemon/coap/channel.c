@@ -381,6 +381,11 @@ uint32_t channel_patience_ms(const struct channel *channel)
     return link_patience_ms(&channel->link);
 }
 
+bool channel_was_refused(const struct channel *channel)
+{
+    return timer_is_set(&channel->link.pause);
+}
+
 bool channel_distrusts_server(const struct channel *channel)
 {
     return channel->link.untrusted;

@@ -59,6 +59,8 @@ void channel_resume(struct channel *channel);
 uint32_t channel_round_trip_ms(const struct channel *channel);
 /* A silence longer than this suggests that the server is down. */
 uint32_t channel_patience_ms(const struct channel *channel);
+/* For on_unreachable: the cause is an error, such as a closed port, and not mere silence. */
+bool channel_was_refused(const struct channel *channel);
 /* For on_unreachable: the cause is the server's certificate, which waiting will not mend. */
 bool channel_distrusts_server(const struct channel *channel);
 

@@ -231,10 +231,14 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
     return CHANNEL_ENDED;
 }
 
+/* A silent origin has until the deadline. */
 static void on_unreachable(void *user, const char *why)
 {
+    struct fetch *fetch = user;
+
     (void)why;
-    fetch_fail(user, DOC_COAP_BAD_GATEWAY);
+    if (channel_was_refused(fetch->origin->channel))
+        fetch_fail(fetch, DOC_COAP_BAD_GATEWAY);
 }
 
 static void on_deadline(void *user)
