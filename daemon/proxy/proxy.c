@@ -18,6 +18,7 @@ struct fetch {
     struct onward onward;
     struct proxy_key key;
     struct doc_etag stale; /* of the cached response that is being revalidated */
+    struct channel *channel;
     struct channel_request *request;
     struct timer deadline;
 };
@@ -237,7 +238,7 @@ static void on_unreachable(void *user, const char *why)
     struct fetch *fetch = user;
 
     (void)why;
-    if (channel_was_refused(fetch->origin->channel))
+    if (channel_was_refused(fetch->channel))
         fetch_fail(fetch, DOC_COAP_BAD_GATEWAY);
 }
 
@@ -258,6 +259,7 @@ static struct fetch *fetch_new(struct proxy *proxy, struct origin *origin,
     if (!fetch)
         return NULL;
     fetch->proxy = proxy;
+    fetch->channel = channel;
     fetch->onward = *onward;
     fetch->key = (struct proxy_key){ origin, fetch->onward.key, onward->key_len };
     if (stale)
