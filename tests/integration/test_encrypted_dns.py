@@ -1,11 +1,15 @@
 """docd to docd over quic:// and dtls://, and their configuration."""
 
 import json
+import select
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
 
+import dns.flags
+import dns.message
 import dns.rcode
 import pytest
 
@@ -19,7 +23,7 @@ from encrypted_dns import (
     zone,
 )
 from peers import Peer, is_bound
-from peers.doq import NAME, require_module
+from peers.doq import NAME, query, require_module
 from plain_dns import Client
 from rig import (
     BUILD,
@@ -30,9 +34,11 @@ from rig import (
     program,
     psk_file,
     require,
+    require_program,
     run,
     wait_until,
 )
+from rig.support import PATIENCE_S
 
 QUIC = ["quic-datagrams", "quic-streams"]
 WITH_CERTIFICATES = ["quic-datagrams", "dtls-certificate"]
@@ -174,6 +180,13 @@ def test_a_burst_larger_than_any_window_is_answered(lab, transport, loss):
     assert not loss or upstream_counter(stub, "retransmissions") > 0
 
 
+@pytest.mark.parametrize("transport", WITH_CERTIFICATES)
+def test_a_handshake_survives_loss_in_both_directions(lab, transport):
+    _, relay, stub = stub_behind_relay(lab, transport)
+    relay.tamper = lambda d: None if len(relay.up if d.up else relay.down) in (1, 3) else d.data
+    assert_resolves(stub, 1)
+
+
 @pytest.mark.parametrize("transport", ONE_OF_EACH)
 def test_a_slow_name_costs_no_handshake(lab, transport):
     server, _, stub = stub_behind_relay(lab, transport)
@@ -198,6 +211,28 @@ def test_dtls_answers_end_at_the_path_mtu(lab):
     assert stub.query("large.test", "TXT", tcp=True).rcode() == dns.rcode.SERVFAIL
     assert "too large for DNS over DTLS" in report(stub, "status", "upstreams")["lastError"]
     assert max(len(datagram.data) for datagram in relay.captured) <= 1232
+
+
+def test_openssl_gets_padding_and_tc_from_the_dtls_listener(lab):
+    server = serve(lab, "dtls-certificate")
+    command = [require_program("openssl"), "s_client", "-dtls1_2", "-quiet", "-verify_return_error"]
+    command += ["-CAfile", server.authority.path, "-connect", f"127.0.0.1:{server.port}"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    client = lab.enter_context(subprocess.Popen(command, **pipes))
+    lab.callback(client.kill)
+
+    def ask(name, rdtype, **options):
+        client.stdin.write(query(name, rdtype, id=7, **options))
+        assert select.select([client.stdout], [], [], PATIENCE_S)[0]
+        reply = dns.message.from_wire(client.stdout.read(4096))
+        assert reply.id == 7
+        return len(reply.answer), bool(reply.flags & dns.flags.TC), len(reply.wire) == 468
+
+    assert ask("n1.test", "A", use_edns=0) == (1, False, False)
+    assert ask("n1.test", "A", use_edns=0, pad=128) == (1, False, True)
+    assert ask("medium.test", "TXT") == (0, True, False)
+    assert ask("medium.test", "TXT", payload=4096) == (1, False, False)
+    assert ask("large.test", "TXT", payload=4096) == (0, True, False)
 
 
 def test_datagrams_take_fewer_bytes_than_streams(lab):

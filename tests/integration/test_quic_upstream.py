@@ -179,3 +179,19 @@ def test_a_server_must_speak_doq(lab, protocols):
     assert stub.query("n1.test").rcode() == dns.rcode.SERVFAIL
     stub.wait_for_log("refused the handshake|does not speak DNS over QUIC")
     assert server.questions == []
+
+
+def test_a_datagram_that_quic_reports_lost_does_not_wait_for_the_timer(lab):
+    """The timer alone would need 6.2 s for five repeats."""
+    server, stub = start(lab, timeout="6s", datagrams=True)
+    for number in range(5):
+        assert_resolves(stub, number)
+
+    def lose_five_questions(datagram):
+        lost = sum(earlier.lost for earlier in server.relay.captured)
+        return None if datagram.up and len(datagram.data) > 128 and lost < 5 else datagram.data
+
+    server.relay.tamper = lose_five_questions
+    assert_resolves(stub, 5)
+    assert ways(server, "n5.test")[0] == "datagram"
+    assert upstream_counter(stub, "retransmissions") >= 5
