@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from container import Container
 
-from rig import ROOT, require, require_program, run, wait_until
+from rig import ROOT, Authority, require, require_program, run, wait_until
 
 # nsd plays the gateway's resolver, and the container's own loopback has the gateway's address.
 ZONE = """
@@ -69,6 +69,8 @@ def image(request, tmp_path_factory):
     for package in packages:
         shutil.copy(package, container.path("/root"))
     container.sh("apt-get update; apt-get install -y --download-only ./docd_*.deb")
+    if release != "bookworm":  # which has ngtcp2 in backports only
+        container.sh("apt-get install -y --download-only ./docd_*.deb ./docd-quic_*.deb")
     container.path("/etc/nsd/nsd.conf").write_text(NSD_CONF)
     container.path("/etc/nsd/root.zone").write_text(ZONE)
     container.path("/etc/systemd/system/address.service").write_text(ADDRESS_UNIT)
@@ -247,6 +249,24 @@ def test_purge_keeps_state_for_a_key_outside_etc_docd(machine):
             machine.path("/srv/key").unlink()
         machine.sh(PURGE)
         assert machine.path("/var/lib/docd/oscore/state").exists() == key_remains
+
+
+@pytest.mark.parametrize("image", ["trixie"], indirect=True)
+def test_quic_package_works_in_the_sandbox(machine):
+    authority = Authority(machine.path("/root/keys"))
+    issued = authority.issue("127.0.0.1")
+    machine.sh(f"""
+        {INSTALL} ./docd-quic_*.deb
+        install -m 640 -g docd keys/* /etc/docd/
+        cd /etc/docd
+        printf '[Upstream]\\nURI=quic://127.0.0.1\\nCA={authority.path.name}\\n' >> docd.conf
+        printf '[Upstream]\\nURI=dns://127.0.0.1\\n[Listen]\\nURI=quic://127.0.0.1\\n' > doq.conf
+        echo Certificate={issued.certificate.name} >> doq.conf
+        echo PrivateKey={issued.private_key.name} >> doq.conf
+        systemctl enable docd docd@doq
+    """)
+    machine.boot()
+    resolves_over(machine, "QUIC", "example.org")
 
 
 def test_a_program_builds_against_libdoc_dev(tmp_path):
