@@ -1,6 +1,7 @@
 """The paper's resolution times: 50 lookups at 5 a second, on a radio that loses frames."""
 
 import math
+import time
 
 from harness import duration, experiment, paper, percentile, plot, side_by_side, table
 from harness.links import Radio
@@ -25,6 +26,7 @@ CASES = {
 
 def one_run(mode, settings, seed):
     """The time of each lookup, and the number of frames."""
+    time.sleep((seed - 1) * LOOKUPS * INTERVAL_S)  # in turn, without waiting for stragglers
     with Lab() as lab:
         dns = lab.dns_server(ZONE)
         server = lab.gateway(mode, dns) if mode else dns
@@ -40,7 +42,7 @@ def one_run(mode, settings, seed):
 
 
 def measure(case):
-    runs = [one_run(*case[:2], seed) for seed in range(1, RUNS + 1)]
+    runs = side_by_side(lambda seed: one_run(*case[:2], seed), range(1, RUNS + 1))
     return [t for times, _ in runs for t in times], sum(frames for _, frames in runs)
 
 
