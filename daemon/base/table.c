@@ -59,6 +59,14 @@ void table_remove(struct table *table, struct table_node *node)
     table->count--;
 }
 
+void table_move(struct table *table, struct table_node *node, uint64_t hash)
+{
+    table_remove(table, node);
+    node->hash = (uint32_t)hash;
+    link_node(table, node);
+    table->count++;
+}
+
 static struct table_node *first_with_hash(struct table_node *node, uint32_t hash)
 {
     while (node && node->hash != hash)

@@ -371,6 +371,12 @@ void channel_resume(struct channel *channel)
     pump_soon(channel);
 }
 
+void channel_resend(struct channel *channel)
+{
+    requeue_all(channel, HELD);
+    on_link_ready(channel, true);
+}
+
 uint32_t channel_round_trip_ms(const struct channel *channel)
 {
     return (channel->pacing.smoothed_us + 999) / 1000;

@@ -54,6 +54,8 @@ struct channel *channel_new(const struct channel_settings *settings, struct erro
 /* End every request first. Not from within a callback. */
 void channel_free(struct channel *channel);
 void channel_resume(struct channel *channel);
+/* Also repeats now what waits for an answer. */
+void channel_resend(struct channel *channel);
 
 /* Smoothed; 0 until it is measured. */
 uint32_t channel_round_trip_ms(const struct channel *channel);

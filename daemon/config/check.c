@@ -54,11 +54,13 @@ static bool check_listener(const struct listen_config *listener, const struct se
     if ((traits & TRAIT_TLS) && !section_entry(section, "PSK") && !security->credentials.chain)
         return BLAME(section, "URI", "%s needs %sCertificate= and PrivateKey=", listener->uri.text,
                      traits & TRAIT_QUIC ? "" : "PSK=, or ");
-    if ((traits & TRAIT_COAP) && (traits & TRAIT_CLEAR) && !security->oscore.configured &&
+    if ((traits & TRAIT_COAP) && (traits & TRAIT_CLEAR) && !security_has_oscore(security) &&
         !security->unprotected && listener->proxy_to.count == 0)
         return BLAME(section, "URI",
                      "%s has no protection: give it OSCORE=, or say Unprotected=yes",
                      listener->uri.text);
+    if (security->edhoc.count > 0 && !security->edhoc.has_secret)
+        return BLAME(section, "EDHOC", "EDHOC=: none of its files has gateway_private_key");
     for (size_t i = 0; i < listener->proxy_to.count; i++) {
         const struct uri *origin = &listener->proxy_to.items[i];
 
@@ -67,6 +69,8 @@ static bool check_listener(const struct listen_config *listener, const struct se
                          origin->text);
     }
     warn_if_no_keys(section, "OSCORE", security->oscore.count);
+    warn_if_no_keys(section, "EDHOC", security->edhoc.count);
+    warn_if_no_keys(section, "Group", security->group.count);
     warn_if_no_keys(section, "PSK", security->psk.count);
     return true;
 }
@@ -142,9 +146,14 @@ static bool check_protection(const struct upstream_config *upstream, const struc
     const struct security *security = &upstream->security;
 
     if (!check_key_count(section, "OSCORE", security->oscore.count, error) ||
+        !check_key_count(section, "EDHOC", security->edhoc.count, error) ||
+        !check_key_count(section, "Group", security->group.count, error) ||
         !check_key_count(section, "PSK", security->psk.count, error) ||
         !check_credentials(security, section, error))
         return false;
+    if (security->oscore.count + security->edhoc.count + security->group.count > 1)
+        return BLAME(section, security->group.count ? "Group" : "EDHOC",
+                     "an upstream uses only one of OSCORE=, EDHOC= and Group=");
     if (security->psk.count && (security->credentials.chain || security->credentials.authorities))
         return BLAME(section, "PSK", "an upstream uses PSK= or certificates, not both");
     if (!(scheme_traits(upstream->uri.scheme) & TRAIT_COAP) ||
@@ -184,6 +193,10 @@ static bool check_method(const struct upstream_config *upstream, const struct se
                      "Method=get needs a URI that ends in a template, such as /dns{?dns}");
     if (upstream->method == DOC_COAP_POST && upstream->observe.count)
         return BLAME(section, "Observe", "Observe= needs Method=fetch or Method=get");
+    if (upstream->method == DOC_COAP_POST && upstream->security.group.count)
+        return BLAME(section, "Group", "Group= needs Method=fetch or Method=get");
+    if (upstream->observe.count && upstream->security.group.count)
+        return BLAME(section, "Observe", "Observe= does not work with Group=");
     return true;
 }
 

@@ -113,6 +113,7 @@ static bool read_upstream(const struct reading *reading, struct error *error)
     upstream->format = DOC_FORMAT_DNS;
     upstream->datagrams = upstream->padding = true;
     upstream->security.oscore.for_upstream = upstream->security.psk.for_upstream = true;
+    upstream->security.edhoc.for_upstream = upstream->security.group.for_upstream = true;
     if (!read_early(reading, SECTION_UPSTREAM, error))
         return false;
     bool is_coap = scheme_traits(upstream->uri.scheme) & TRAIT_COAP;
@@ -263,6 +264,8 @@ struct config *config_ref(struct config *config)
 static void security_fini(struct security *security)
 {
     oscore_keys_fini(&security->oscore);
+    edhoc_keys_fini(&security->edhoc);
+    group_keys_fini(&security->group);
     psk_keys_fini(&security->psk);
     credentials_fini(&security->credentials);
 }
@@ -309,6 +312,11 @@ void config_unref(struct config *config)
     free(config);
 }
 
+bool security_has_oscore(const struct security *security)
+{
+    return security->oscore.configured || security->edhoc.configured || security->group.configured;
+}
+
 const struct uri *upstream_config_next_hop(const struct upstream_config *upstream)
 {
     return upstream->proxy ? upstream->proxy : &upstream->uri;
@@ -316,5 +324,5 @@ const struct uri *upstream_config_next_hop(const struct upstream_config *upstrea
 
 bool upstream_config_is_protected(const struct upstream_config *upstream)
 {
-    return upstream->security.oscore.count > 0 || !(upstream_traits(upstream) & TRAIT_CLEAR);
+    return security_has_oscore(&upstream->security) || !(upstream_traits(upstream) & TRAIT_CLEAR);
 }

@@ -6,6 +6,8 @@
 #define DOCD_CONFIG_H
 
 #include "daemon/config/uri.h"
+#include "daemon/keys/edhoc.h"
+#include "daemon/keys/group.h"
 #include "daemon/keys/sequence.h"
 #include "daemon/tls/credentials.h"
 #include "src/dns/name.h"
@@ -42,6 +44,8 @@ struct uris {
 /* An upstream has at most one key of each kind. */
 struct security {
     struct oscore_keys oscore;
+    struct edhoc_keys edhoc;
+    struct group_keys group;
     struct psk_keys psk;
     struct credentials credentials;
     bool unprotected;
@@ -121,6 +125,9 @@ struct config *config_from_settings(const struct config_setting *settings, size_
 
 struct config *config_ref(struct config *config);
 void config_unref(struct config *config);
+
+/* Whether OSCORE=, EDHOC= or Group= is given, if only as an empty folder. */
+bool security_has_oscore(const struct security *security);
 
 /* Its proxy if it has one, or else the server itself. */
 const struct uri *upstream_config_next_hop(const struct upstream_config *upstream);

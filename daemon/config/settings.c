@@ -174,6 +174,8 @@ static char *key_path(const struct value *value, struct error *error)
     }
 
 FILE_PARSER(parse_oscore, oscore_keys_load)
+FILE_PARSER(parse_edhoc, edhoc_keys_load)
+FILE_PARSER(parse_group, group_keys_load)
 FILE_PARSER(parse_psk, psk_keys_load)
 FILE_PARSER(parse_chain, credentials_load_chain)
 FILE_PARSER(parse_private_key, credentials_load_key)
@@ -232,6 +234,8 @@ static const struct setting settings[] = {
 
     { LISTEN("URI", parse_listen_uri, uri), .flags = SETTING_EARLY | SETTING_ONCE },
     { LISTEN("OSCORE", parse_oscore, security.oscore), TRAIT_COAP, SETTING_LIST },
+    { LISTEN("EDHOC", parse_edhoc, security.edhoc), TRAIT_COAP, SETTING_LIST },
+    { LISTEN("Group", parse_group, security.group), TRAIT_COAP, SETTING_LIST },
     { LISTEN("PSK", parse_psk, security.psk), TRAIT_TLS, SETTING_LIST },
     { LISTEN("Certificate", parse_chain, security.credentials), TRAIT_TLS },
     { LISTEN("PrivateKey", parse_private_key, security.credentials), TRAIT_TLS },
@@ -245,6 +249,8 @@ static const struct setting settings[] = {
     { UPSTREAM("URI", parse_upstream_uri, uri), .flags = SETTING_EARLY | SETTING_ONCE },
     { UPSTREAM("Proxy", parse_proxy, proxy), TRAIT_COAP, SETTING_EARLY },
     { UPSTREAM("OSCORE", parse_oscore, security.oscore), TRAIT_COAP, SETTING_ONCE },
+    { UPSTREAM("EDHOC", parse_edhoc, security.edhoc), TRAIT_COAP, SETTING_ONCE },
+    { UPSTREAM("Group", parse_group, security.group), TRAIT_COAP, SETTING_ONCE },
     { UPSTREAM("PSK", parse_psk, security.psk), TRAIT_TLS, SETTING_ONCE },
     { UPSTREAM("Certificate", parse_chain, security.credentials), TRAIT_TLS },
     { UPSTREAM("PrivateKey", parse_private_key, security.credentials), TRAIT_TLS },

@@ -63,7 +63,7 @@ void check_clock(struct doctor *doctor)
                 date);
     else if (now < EARLIEST_TIME)
         finding(doctor, VERDICT_WARNING, fix,
-                "the clock says %s; OSCORE and PSK work, but certificates would not", date);
+                "the clock says %s; OSCORE, EDHOC and PSK work, but certificates would not", date);
     else if (has_certificate_out_of_date(doctor->config))
         finding(doctor, VERDICT_PROBLEM, "renew the certificate, or set the clock",
                 "the clock says %s, when docd's own Certificate= is not valid", date);
@@ -102,6 +102,10 @@ void check_keys(struct doctor *doctor)
     for (size_t i = 0; (security = get_security(doctor->config, i)); i++) {
         for (size_t k = 0; k < security->oscore.count; k++)
             audit_key(&audit, security->oscore.items[k].path);
+        for (size_t k = 0; k < security->edhoc.count; k++)
+            audit_key(&audit, security->edhoc.items[k].path);
+        for (size_t k = 0; k < security->group.count; k++)
+            audit_key(&audit, security->group.items[k].sender.path);
         for (size_t k = 0; k < security->psk.count; k++)
             audit_key(&audit, security->psk.items[k].path);
         audit_key(&audit, security->credentials.private_key_path);
@@ -120,10 +124,15 @@ static bool has_oscore_key(const struct config *config, bool only_on_disk)
 {
     const struct security *security;
 
-    for (size_t i = 0; (security = get_security(config, i)); i++)
+    for (size_t i = 0; (security = get_security(config, i)); i++) {
         for (size_t k = 0; k < security->oscore.count; k++)
             if (!only_on_disk || !security->oscore.items[k].is_volatile)
                 return true;
+        /* In a group, only the gateway counts its messages. */
+        for (size_t k = 0; k < security->group.count && !security->group.for_upstream; k++)
+            if (!only_on_disk || !security->group.items[k].sender.is_volatile)
+                return true;
+    }
     return false;
 }
 
@@ -132,7 +141,7 @@ static bool uses_oscore(const struct doctor *doctor)
     json_object *upstreams = json_get(doctor->daemon.status, "upstreams");
 
     for (size_t i = 0; i < json_count(upstreams); i++)
-        if (strstr(field(json_at(upstreams, i), "protection"), "OSCORE"))
+        if (strncmp(field(json_at(upstreams, i), "protection"), "OSCORE", strlen("OSCORE")) == 0)
             return true;
     return has_oscore_key(doctor->config, false);
 }
@@ -144,12 +153,11 @@ static void judge_state(struct doctor *doctor, const char *directory, json_objec
         if (!from_daemon && errno == EACCES)
             finding(doctor, VERDICT_SKIPPED, "run this as root", "cannot try %s", directory);
         else
-            finding(doctor, VERDICT_PROBLEM,
-                    "give it to docd's user on a writable disk, or use coaps:// with PSK=",
-                    "docd cannot write its OSCORE state in %s, so it will not use the keys",
-                    directory);
+            finding(
+                doctor, VERDICT_PROBLEM, "give it to docd's user on a writable disk, or use EDHOC=",
+                "docd cannot write its OSCORE state in %s, so it will not use the keys", directory);
     } else if (path_is_in_memory(directory) && has_oscore_key(doctor->config, true)) {
-        finding(doctor, VERDICT_PROBLEM, "put StateDirectory= on a disk, or use coaps:// with PSK=",
+        finding(doctor, VERDICT_PROBLEM, "put StateDirectory= on a disk, or use EDHOC=",
                 "%s is lost at a reboot, so docd will not use the OSCORE keys", directory);
     } else {
         finding(doctor, VERDICT_OK, NULL, "OSCORE state can be written in %s", directory);

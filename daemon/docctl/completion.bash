@@ -18,7 +18,9 @@ _docctl_value() {
             [[ -d $folder ]] && folder=${folder%/} && choices+=" ${folder#/run/docd-}"
         done
         ;;
-    --oscore | --psk | --ca | --certificate | --private-key) compopt -o default 2>/dev/null ;;
+    --oscore | --edhoc | --group | --psk | --ca | --certificate | --private-key | --gateway)
+        compopt -o default 2>/dev/null
+        ;;
     --state-directory) compopt -o dirnames 2>/dev/null ;;
     --address | --bootstrap | --timeout | --proxy) ;;
     *) return 1 ;;
@@ -31,8 +33,8 @@ _docctl() {
     local typed=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local verbs='query status statistics show-cache flush-caches monitor log-level reload doctor
                  keygen discover'
-    local connection='--oscore --psk --ca --certificate --private-key --address --bootstrap
-                      --timeout'
+    local connection='--oscore --edhoc --group --psk --ca --certificate --private-key --address
+                      --bootstrap --timeout'
     local flags='--instance --help --version' choices='' verb='' i
 
     # bash splits --flag=value into three words.
@@ -58,8 +60,8 @@ _docctl() {
         [[ $previous == log-level ]] && choices='err warning notice info debug'
         ;;
     keygen)
-        flags+=' --c-header'
-        [[ $previous == keygen ]] && choices='oscore psk'
+        flags+=' --c-header --gateway'
+        [[ $previous == keygen ]] && choices='oscore psk edhoc group'
         ;;
     esac
     [[ $typed == -* ]] && choices=$flags

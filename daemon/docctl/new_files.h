@@ -8,7 +8,7 @@
 
 struct new_file {
     char path[PATH_MAX];
-    char text[1024];
+    char text[4096];
     char temporary[PATH_MAX]; /* starts empty */
 };
 

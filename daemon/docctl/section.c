@@ -57,7 +57,9 @@ void section_print(const struct command *command, json_object *offer)
            uri.text);
     if (uri.address.sa.sa_family == AF_UNSPEC)
         print_location(command, json_get(offer, "addresses"));
-    bool has_oscore = print_file(command, "--oscore", "OSCORE");
+    bool has_oscore = print_file(command, "--oscore", "OSCORE") ||
+                      print_file(command, "--edhoc", "EDHOC") ||
+                      print_file(command, "--group", "Group");
     if (scheme_traits(uri.scheme) & TRAIT_TLS)
         print_tls(command, &uri);
     else if (!has_oscore)

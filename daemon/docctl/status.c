@@ -22,10 +22,17 @@ static void print_domains(json_object *domains)
     putchar('\n');
 }
 
-static void print_upstream(json_object *upstream)
+static void print_last_error(json_object *owner)
 {
     char age[DURATION_TEXT_MAX];
 
+    if (json_get(owner, "lastError"))
+        printf("  Last error:  %s (%s ago)\n", field(owner, "lastError"),
+               duration_text(json_get_int(owner, "lastErrorAgeSeconds"), age));
+}
+
+static void print_upstream(json_object *upstream)
+{
     printf("\n%sUpstream %s%s\n", style(STYLE_BOLD), field(upstream, "uri"), style(STYLE_PLAIN));
     print_state(upstream);
     printf("  Protection:  %s\n", field(upstream, "protection"));
@@ -34,9 +41,7 @@ static void print_upstream(json_object *upstream)
     print_domains(json_get(upstream, "domains"));
     if (json_get(upstream, "rttMs"))
         printf("  Round trip:  %" PRId64 " ms\n", json_get_int(upstream, "rttMs"));
-    if (json_get(upstream, "lastError"))
-        printf("  Last error:  %s (%s ago)\n", field(upstream, "lastError"),
-               duration_text(json_get_int(upstream, "lastErrorAgeSeconds"), age));
+    print_last_error(upstream);
 }
 
 static void print_listener(json_object *listener)
@@ -45,6 +50,7 @@ static void print_listener(json_object *listener)
     if (!json_get_bool(listener, "listening"))
         printf(" %s(not open; see docctl doctor)%s", style(STYLE_BAD), style(STYLE_PLAIN));
     putchar('\n');
+    print_last_error(listener);
 }
 
 static enum exit_code print_status(json_object *status)

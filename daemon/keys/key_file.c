@@ -121,6 +121,16 @@ char *key_file_next(struct text_file *file)
     return line;
 }
 
+/* systemd hands over credentials in memory, but brings them back after a reboot. */
+bool key_file_is_volatile(const char *path)
+{
+    const char *credentials = getenv("CREDENTIALS_DIRECTORY");
+
+    if (credentials && strncmp(path, credentials, strlen(credentials)) == 0)
+        return false;
+    return !strstr(path, "/run/credentials/") && path_is_in_memory(path);
+}
+
 static unsigned hex_digit(char c)
 {
     return (unsigned)(isdigit((uint8_t)c) ? c - '0' : tolower((uint8_t)c) - 'a' + 10);
@@ -160,6 +170,19 @@ void *key_array_grow(void *items, size_t count, size_t item_size, struct error *
         memcpy(grown, items, count * item_size);
     key_array_free(items, count, item_size);
     return grown;
+}
+
+const void *key_array_sort(void *items, size_t count, size_t item_size,
+                           int (*compare)(const void *, const void *))
+{
+    const char *item = items;
+
+    if (count > 1)
+        qsort(items, count, item_size, compare);
+    for (size_t i = 1; i < count; i++, item += item_size)
+        if (compare(item, item + item_size) == 0)
+            return item;
+    return NULL;
 }
 
 void key_array_free(void *items, size_t count, size_t item_size)

@@ -21,11 +21,17 @@ bool key_files_load(const struct key_kind *kind, void *keys, bool for_upstream, 
 /* The next line that is neither empty nor a comment; NULL at the end. */
 char *key_file_next(struct text_file *file);
 
+/* Whether the file will not survive a reboot. */
+bool key_file_is_volatile(const char *path);
+
 /* The error never quotes the text. */
 bool key_from_hex(const char *text, uint8_t *out, size_t cap, size_t *len, struct error *error);
 
 /* Returns the array with room for one more, wiping it if it moves. NULL leaves it as it was. */
 void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error);
+/* Sorts, and returns an item that equals the one after it, or NULL. */
+const void *key_array_sort(void *items, size_t count, size_t item_size,
+                           int (*compare)(const void *, const void *));
 void key_array_free(void *items, size_t count, size_t item_size);
 
 #endif

@@ -5,7 +5,6 @@
 #include "daemon/base/spelling.h"
 #include "daemon/keys/key_file.h"
 #include "daemon/keys/keys.h"
-#include "daemon/system/files.h"
 
 enum { SECRET_MAX = 256 };
 enum { MASTER_SECRET, MASTER_SALT, SENDER_ID, ID_CONTEXT, RECIPIENT_ID, BYTE_STRINGS };
@@ -138,16 +137,6 @@ static bool parse_line(struct oscore_keys *keys, struct byte_string *strings, ch
     return index != RECIPIENT_ID || add_recipient(keys, &strings[index], error);
 }
 
-/* systemd hands over credentials in memory, but brings them back after a reboot. */
-static bool is_volatile(const char *path)
-{
-    const char *credentials = getenv("CREDENTIALS_DIRECTORY");
-
-    if (credentials && strncmp(path, credentials, strlen(credentials)) == 0)
-        return false;
-    return !strstr(path, "/run/credentials/") && path_is_in_memory(path);
-}
-
 static bool derive(struct oscore_key *key, const struct byte_string *strings, const char *path,
                    struct error *error)
 {
@@ -167,7 +156,7 @@ static bool derive(struct oscore_key *key, const struct byte_string *strings, co
         return fail(error, "%s: sender_id and recipient_id must differ", path);
     if (status != DOC_OK)
         return fail(error, "%s: OpenSSL could not derive the keys", path);
-    key->is_volatile = is_volatile(path);
+    key->is_volatile = key_file_is_volatile(path);
     key->path = strdup(path);
     return key->path || fail(error, "out of memory");
 }
@@ -231,13 +220,11 @@ bool oscore_keys_load(struct oscore_keys *keys, const char *path, struct error *
     keys->configured = true;
     if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
         return false;
-    if (keys->count > 1)
-        qsort(keys->items, keys->count, sizeof *keys->items, by_id);
-    for (size_t i = 1; i < keys->count; i++)
-        if (by_id(&keys->items[i - 1], &keys->items[i]) == 0)
-            return fail(error, "%s and %s have the same recipient_id; make a new key for one",
-                        keys->items[i - 1].path, keys->items[i].path);
-    return true;
+    const struct oscore_key *twin =
+        key_array_sort(keys->items, keys->count, sizeof *keys->items, by_id);
+
+    return !twin || fail(error, "%s and %s have the same recipient_id; make a new key for one",
+                         twin[0].path, twin[1].path);
 }
 
 void oscore_keys_fini(struct oscore_keys *keys)

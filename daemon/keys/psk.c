@@ -66,16 +66,11 @@ bool psk_keys_load(struct psk_keys *keys, const char *path, struct error *error)
 
     if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
         return false;
-    if (keys->count > 1)
-        qsort(keys->items, keys->count, sizeof *keys->items, by_identity);
-    for (size_t i = 1; i < keys->count; i++) {
-        const struct psk *a = &keys->items[i - 1], *b = &keys->items[i];
+    const struct psk *twin =
+        key_array_sort(keys->items, keys->count, sizeof *keys->items, by_identity);
 
-        if (by_identity(a, b) == 0)
-            return fail(error, "%s and %s both have the identity \"%s\"", a->path, b->path,
-                        a->identity);
-    }
-    return true;
+    return !twin || fail(error, "%s and %s both have the identity \"%s\"", twin[0].path,
+                         twin[1].path, twin->identity);
 }
 
 static int has_identity(const void *identity, const void *psk)

@@ -23,6 +23,8 @@ struct listener {
     const struct listen_config *config;
     struct traffic traffic;
     uint64_t requests, refused;
+    struct error last_error; /* why a client's key was last refused; empty if none has been */
+    uint64_t last_error_ms;
 };
 
 /* The daemon as its listeners see it. It outlives them. */

@@ -42,6 +42,9 @@ struct doc_lookup {
 struct doc_answer {
     DOC_OPAQUE(40, 30);
 };
+struct doc_edhoc_state {
+    DOC_OPAQUE(776, 16);
+};
 
 /* Setting up */
 
@@ -53,6 +56,11 @@ struct doc_bytes {
 /* An OSCORE key, as `docctl keygen` writes it. Leave out what the key does not have. */
 struct doc_key {
     struct doc_bytes master_secret, master_salt, sender_id, recipient_id, id_context;
+};
+
+/* An EDHOC key, likewise. Its bytes must outlive the client. It needs no slots. */
+struct doc_edhoc_key {
+    struct doc_bytes private_key, credential, gateway_credential;
 };
 
 enum { DOC_SLOT_LEN = 16 };
@@ -83,6 +91,8 @@ struct doc_config {
     uint32_t timeout_ms;     /* for a whole lookup (60000) */
     void *cache;             /* memory to keep answers in (none) */
     size_t cache_size;
+    const struct doc_edhoc_key *edhoc_key; /* in place of `key` */
+    struct doc_edhoc_state *edhoc_state;   /* memory for it, which must outlive the client */
 };
 
 enum doc_status doc_client_init(struct doc_client *client, const struct doc_config *config);

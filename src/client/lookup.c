@@ -1,6 +1,7 @@
 /* The life of a lookup, from its name to its answer. */
 #include <string.h>
 
+#include "src/client/edhoc.h"
 #include "src/client/state.h"
 
 /* The link that points to l, or the last one if l is not running. */
@@ -21,6 +22,8 @@ void doc_lookup_end(struct doc_client_state *c, struct doc_lookup_state *l, enum
     if (*link) {
         *link = l->next;
         l->status = status;
+        if (DOC_USES_EDHOC(c))
+            doc_client_edhoc_leave(c, l);
     }
 }
 

@@ -1,6 +1,7 @@
 /* The receiving half of CoAP's message layer: finding a datagram's lookup, and acknowledging. */
 #include <string.h>
 
+#include "src/client/edhoc.h"
 #include "src/client/state.h"
 
 /* After an empty ACK we wait 2^3 ACK timeouts for the response, and twice as long each time. */
@@ -77,7 +78,8 @@ static enum doc_status deliver(struct doc_client_state *c, struct doc_lookup_sta
     if (!has_token(l, &m->header))
         return ignore(l, DOC_REPLAYED);
 
-    enum doc_status status = doc_exchange_read(&l->exchange, &l->attempt, m);
+    enum doc_status status = DOC_USES_EDHOC(c) ? doc_client_edhoc_read(c, l, m, now_ms)
+                                               : doc_exchange_read(&l->exchange, &l->attempt, m);
     if (status == DOC_UNPROTECTED || status == DOC_FORGED || status == DOC_REPLAYED)
         return ignore(l, status);
     doc_lookup_advance(c, l, status, now_ms);

@@ -1,4 +1,5 @@
 /* The sending half of CoAP's message layer: confirmable requests, their repeats, and timers. */
+#include "src/client/edhoc.h"
 #include "src/client/state.h"
 
 /* OSCORE binds a response to its request. Without it the token must (RFC 7252 section 5.3.1). */
@@ -10,7 +11,8 @@ static uint8_t *datagram_of(const struct doc_lookup_state *l)
 }
 
 /* A new request has its own message ID, token and sequence number. */
-static enum doc_status write_request(struct doc_client_state *c, struct doc_lookup_state *l)
+static enum doc_status write_request(struct doc_client_state *c, struct doc_lookup_state *l,
+                                     uint64_t now_ms)
 {
     struct doc_coap_header *header = &l->header;
     struct doc_exchange *x = &l->exchange;
@@ -19,8 +21,9 @@ static enum doc_status write_request(struct doc_client_state *c, struct doc_look
     header->type = DOC_COAP_CON;
     header->id = c->next_id++;
     header->token_len = RANDOM_TOKEN_LEN;
-    if (DOC_WITH_OSCORE && c->endpoint.oscore) {
-        enum doc_status status = doc_slots_take(&c->sequence, &c->port, &sequence);
+    if (DOC_USES_EDHOC(c) || (DOC_WITH_OSCORE && c->endpoint.oscore)) {
+        enum doc_status status =
+            DOC_USES_EDHOC(c) ? DOC_OK : doc_slots_take(&c->sequence, &c->port, &sequence);
 
         if (status != DOC_OK)
             return status;
@@ -30,6 +33,8 @@ static enum doc_status write_request(struct doc_client_state *c, struct doc_look
         return DOC_RANDOM_FAILED;
     }
     l->phase = DOC_REQUEST_SENT;
+    if (DOC_USES_EDHOC(c))
+        return doc_client_edhoc_write(c, l, now_ms);
     return doc_exchange_write(x, header, sequence, datagram_of(l), x->body_cap - x->body_len,
                               &l->datagram_len, &l->attempt);
 }
@@ -38,7 +43,8 @@ static enum doc_status write_request(struct doc_client_state *c, struct doc_look
  * Makes the datagram that is due. A server that has restarted, or has forgotten its response, can
  * never answer the same bytes again; so a spent request is replaced, while the back-off goes on.
  */
-static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_state *l)
+static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_state *l,
+                               uint64_t now_ms)
 {
     if (l->phase == DOC_REQUEST_UNWRITTEN || !doc_retransmit_next(&l->timer)) {
         uint8_t random;
@@ -49,7 +55,7 @@ static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_sta
     } else if (l->phase == DOC_REQUEST_SENT) {
         return DOC_OK;
     }
-    return write_request(c, l);
+    return write_request(c, l, now_ms);
 }
 
 size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t **datagram)
@@ -64,13 +70,14 @@ size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t
     for (struct doc_lookup_state *l = c->lookups; l; l = l->next) {
         if (now_ms < l->due_ms && now_ms < l->end_ms)
             continue;
-        enum doc_status status = now_ms < l->end_ms ? prepare(c, l) : l->excuse;
+        enum doc_status status = now_ms < l->end_ms ? prepare(c, l, now_ms) : l->excuse;
         if (status == DOC_OK) {
             l->due_ms = now_ms + l->timer.wait_ms;
             *datagram = datagram_of(l);
             return l->datagram_len;
         }
-        doc_lookup_end(c, l, status);
+        if (!DOC_WITH_EDHOC || status != DOC_AGAIN)
+            doc_lookup_end(c, l, status);
     }
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Turning a configuration into a client. */
 #include <string.h>
 
+#include "src/client/edhoc.h"
 #include "src/client/state.h"
 
 #define DEFAULT_TIMEOUT_MS UINT32_C(60000)
@@ -39,10 +40,11 @@ static enum doc_status check(const struct doc_config *config)
 
     if ((!DOC_WITH_OSCORE && config->key) || (!DOC_WITH_BLOCKS && block != 0) ||
         (!DOC_WITH_PROXY && config->origin_host) || (!DOC_WITH_CBOR && config->cbor) ||
-        (!DOC_WITH_CACHE && config->cache))
+        (!DOC_WITH_CACHE && config->cache) || (!DOC_WITH_EDHOC && config->edhoc_key))
         return DOC_UNSUPPORTED;
     /* A forgotten key must not turn protection off. */
-    if (config->without_oscore == (config->key != NULL) || !config->port.random)
+    if (config->without_oscore + (config->key != NULL) + (config->edhoc_key != NULL) != 1 ||
+        !config->port.random)
         return DOC_INVALID;
     if (block != 0 && (block < 16 || block > 1024 || (block & (block - 1)) != 0))
         return DOC_INVALID;
@@ -82,6 +84,8 @@ enum doc_status doc_client_init(struct doc_client *client, const struct doc_conf
     c->next_id = c->next_tag = doc_load_u16(random);
     if (DOC_WITH_OSCORE && config->key)
         status = use_key(c, config->key);
+    if (DOC_WITH_EDHOC && config->edhoc_key)
+        status = doc_client_edhoc_init(c, config);
     c->ready = status == DOC_OK;
     return status;
 }

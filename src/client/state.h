@@ -46,7 +46,16 @@ struct doc_client_state {
     struct doc_slots sequence;
     struct doc_client_cache cache;
     struct doc_oscore_context oscore;
+#if DOC_WITH_EDHOC
+    struct doc_client_edhoc *edhoc; /* or NULL */
+#endif
 };
+
+#if DOC_WITH_EDHOC
+#define DOC_USES_EDHOC(client) ((client)->edhoc != NULL)
+#else
+#define DOC_USES_EDHOC(client) false
+#endif
 
 _Static_assert(sizeof(struct doc_lookup_state) <= sizeof(struct doc_lookup),
                "doc_lookup is too small");

@@ -16,6 +16,8 @@
 
 #include "src/edhoc/edhoc.h"
 
+#define DOC_EDHOC_PATH "/.well-known/edhoc"
+
 /* Content-Formats, of a response and of a request with its prefix. Both may be left out. */
 enum { DOC_FORMAT_EDHOC = 64, DOC_FORMAT_EDHOC_PREFIXED = 65 };
 
@@ -31,7 +33,10 @@ struct doc_edhoc_request {
 enum doc_status doc_edhoc_read_request(const struct doc_coap_message *m,
                                        struct doc_edhoc_request *request);
 
-/* Writes a protected request again, with the EDHOC option and message_3, to another buffer. */
+/*
+ * Writes a protected request again, with the EDHOC option and message_3. `out` is another buffer,
+ * or starts at least two bytes more than message_3's length before the request.
+ */
 enum doc_status doc_edhoc_combine(const struct doc_coap_message *request, struct doc_span message_3,
                                   uint8_t *out, size_t cap, size_t *len);
 

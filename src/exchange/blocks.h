@@ -9,6 +9,11 @@ static inline size_t doc_exchange_block1_size(const struct doc_exchange *x)
 {
     size_t size = x->block1_size ? x->block1_size : x->endpoint->block_size;
 
+#if DOC_WITH_GROUP
+    /* Each deterministic request must make sense alone, since a cache may answer the others. */
+    if (x->endpoint->group)
+        return 0;
+#endif
     return DOC_WITH_BLOCKS && x->endpoint->method != DOC_COAP_GET && x->request_len > size ? size
                                                                                            : 0;
 }

@@ -25,6 +25,17 @@
 #ifndef DOC_WITH_OBSERVE
 #define DOC_WITH_OBSERVE 1
 #endif
+/* These two need curves from the crypto back end. */
+#ifndef DOC_WITH_EDHOC
+#define DOC_WITH_EDHOC 0
+#endif
+#ifndef DOC_WITH_GROUP
+#define DOC_WITH_GROUP 0
+#endif
+
+#if DOC_WITH_GROUP
+#include "src/group/group.h"
+#endif
 
 /* A DoC server, shared by all exchanges with it. Strings and the context are borrowed. */
 struct doc_endpoint {
@@ -35,6 +46,9 @@ struct doc_endpoint {
     uint8_t method;           /* FETCH, POST or GET, which adds the query as "dns=" */
     uint16_t block_size;      /* 16 to 1024, or 0 to leave it to the server */
     const struct doc_oscore_context *oscore; /* or NULL */
+#if DOC_WITH_GROUP
+    const struct doc_group *group; /* in place of that, with FETCH or GET; or NULL */
+#endif
 
     /* The server's last Echo value, repeated until a request gets through with it. */
     uint8_t echo[DOC_COAP_ECHO_MAX];
@@ -73,6 +87,9 @@ struct doc_exchange {
     uint16_t block1_size, block2_size; /* as the server wants them; 0 until it says */
     uint16_t payload_len;              /* of the last response read */
     uint8_t echoes, restarts;
+#if DOC_WITH_EDHOC
+    uint8_t unconfirmed_tries;
+#endif
 #if DOC_WITH_OBSERVE
     uint16_t notification_source; /* the token that `notification` counts under */
     uint64_t notification;        /* orders notifications; 0 before the first */
@@ -81,12 +98,25 @@ struct doc_exchange {
 
 /* What the carrier keeps beside the token of each request that it sent. */
 struct doc_attempt {
-    struct doc_oscore_binding binding;
+    union {
+        struct {
+            struct doc_oscore_binding binding;
+#if DOC_WITH_EDHOC
+            uint16_t handshake; /* the one that it belongs to, or that made its context */
+#endif
+        };
+#if DOC_WITH_GROUP
+        struct doc_group_binding group_binding;
+#endif
+    };
     uint16_t step;
     uint16_t payload_len; /* how much of the DNS query it carried */
     uint8_t echoes;
     bool echoed;
     bool registers; /* it asked to observe, so notifications come under its token */
+#if DOC_WITH_EDHOC
+    uint8_t edhoc_message; /* the one that it carried: 1, 3, or 0 for none */
+#endif
 };
 
 /*
@@ -97,6 +127,9 @@ enum doc_status doc_exchange_write(const struct doc_exchange *x,
                                    const struct doc_coap_header *header, uint64_t sequence,
                                    uint8_t *out, size_t cap, size_t *len,
                                    struct doc_attempt *attempt);
+
+/* Writes an option unless the text is NULL. */
+void doc_exchange_put_text(struct doc_coap_writer *w, uint16_t number, const char *text);
 
 /*
  * Takes a response whose token is that of `attempt`; under OSCORE it is decrypted in place.

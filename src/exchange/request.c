@@ -15,7 +15,7 @@ static bool uses_get(const struct doc_exchange *x)
     return DOC_WITH_GET && x->endpoint->method == DOC_COAP_GET;
 }
 
-static void put_text(struct doc_coap_writer *w, uint16_t number, const char *text)
+void doc_exchange_put_text(struct doc_coap_writer *w, uint16_t number, const char *text)
 {
     if (text)
         doc_coap_put_option(w, number, text, strlen(text));
@@ -62,13 +62,24 @@ static void put_resource(struct doc_coap_writer *w, const struct doc_exchange *x
         put_blocks(w, x);
 }
 
+static void put_oscore_option(struct doc_coap_writer *w, const struct doc_endpoint *e,
+                              const struct doc_attempt *attempt)
+{
+#if DOC_WITH_GROUP
+    if (e->group)
+        doc_group_put_request_option(w, e->group);
+    else
+#endif
+        doc_oscore_put_request_option(w, e->oscore, &attempt->binding.piv);
+}
+
 static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
                         const struct doc_attempt *attempt, unsigned pass)
 {
     const struct doc_endpoint *e = x->endpoint;
 
     if (DOC_WITH_PROXY && (pass & OUTER))
-        put_text(w, DOC_COAP_URI_HOST, e->host);
+        doc_exchange_put_text(w, DOC_COAP_URI_HOST, e->host);
     if ((pass & INNER) && x->cached.len > 0)
         doc_coap_put_option(w, DOC_COAP_ETAG, x->cached.bytes, x->cached.len);
     if (DOC_WITH_OBSERVE && attempt->registers)
@@ -76,11 +87,11 @@ static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
     if (DOC_WITH_PROXY && (pass & OUTER) && e->port != 0)
         doc_coap_put_uint(w, DOC_COAP_URI_PORT, e->port);
     if (DOC_WITH_OSCORE && pass == OUTER)
-        doc_oscore_put_request_option(w, e->oscore, &attempt->binding.piv);
+        put_oscore_option(w, e, attempt);
     if (pass & INNER)
         put_resource(w, x);
     if (DOC_WITH_PROXY && (pass & OUTER))
-        put_text(w, DOC_COAP_PROXY_SCHEME, e->proxy_scheme);
+        doc_exchange_put_text(w, DOC_COAP_PROXY_SCHEME, e->proxy_scheme);
     if (attempt->echoed && (pass & (e->echo_is_outer ? OUTER : INNER)))
         doc_coap_put_option(w, DOC_COAP_ECHO, e->echo, e->echo_len);
     /* A server tells transfers apart by their options (RFC 9175 section 3.3). */
@@ -122,6 +133,20 @@ static enum doc_status put_protected(struct doc_coap_writer *w, const struct doc
     return doc_oscore_seal(context, &attempt->binding, NULL, w, inner_pos);
 }
 
+#if DOC_WITH_GROUP
+static enum doc_status put_deterministic(struct doc_coap_writer *w, const struct doc_exchange *x,
+                                         struct doc_attempt *attempt, size_t *len)
+{
+    put_options(w, x, attempt, OUTER);
+    doc_group_begin_request(w, x->endpoint->method);
+    put_inner(w, x, attempt, INNER);
+    enum doc_status status = doc_group_seal_request(x->endpoint->group, w, &attempt->group_binding);
+
+    *len = status == DOC_OK ? w->out.len : 0;
+    return status;
+}
+#endif
+
 enum doc_status doc_exchange_write(const struct doc_exchange *x,
                                    const struct doc_coap_header *header, uint64_t sequence,
                                    uint8_t *out, size_t cap, size_t *len,
@@ -143,6 +168,10 @@ enum doc_status doc_exchange_write(const struct doc_exchange *x,
     if (x->endpoint->oscore)
         outer.code = attempt->registers ? DOC_COAP_FETCH : DOC_COAP_POST;
     doc_coap_begin(&w, out, cap, &outer);
+#if DOC_WITH_GROUP
+    if (x->endpoint->group)
+        return put_deterministic(&w, x, attempt, len);
+#endif
     if (!x->endpoint->oscore) {
         put_inner(&w, x, attempt, OUTER | INNER);
         status = w.out.failed ? DOC_NO_SPACE : DOC_OK;

@@ -240,6 +240,29 @@ static enum doc_status read_trusted(struct doc_exchange *x, const struct doc_att
     return DOC_REFUSED;
 }
 
+#if DOC_WITH_GROUP
+static enum doc_status read_signed(struct doc_exchange *x, const struct doc_attempt *attempt,
+                                   const struct doc_coap_message *response)
+{
+    struct doc_coap_message m;
+    enum doc_status status =
+        doc_group_open_response(x->endpoint->group, &attempt->group_binding, response, &m);
+
+    if (status == DOC_UNPROTECTED)
+        return read_unprotected(x, attempt, response);
+    if (status != DOC_OK)
+        return DOC_FORGED;
+    if (attempt->step != x->step)
+        return DOC_REPLAYED;
+    uint32_t fresh_s = doc_group_max_age(response, &m);
+
+    status = read_trusted(x, attempt, &m);
+    if (fresh_s < x->max_age)
+        x->max_age = fresh_s;
+    return status;
+}
+#endif
+
 enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attempt *attempt,
                                   const struct doc_coap_message *response)
 {
@@ -247,6 +270,10 @@ enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attem
     struct doc_oscore_option option = { 0 };
 
     x->payload_len = 0;
+#if DOC_WITH_GROUP
+    if (x->endpoint->group)
+        return read_signed(x, attempt, response);
+#endif
     if (DOC_WITH_OSCORE && x->endpoint->oscore) {
         enum doc_status status = doc_oscore_read_option(response, &option);
 

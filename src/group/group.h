@@ -20,6 +20,7 @@
 #include "src/oscore/oscore.h"
 
 enum { DOC_COAP_REQUEST_HASH = 548 };
+enum { DOC_GROUP_FLAG = 0x20 }; /* in the OSCORE option's first byte: the message is signed */
 
 /*
  * The algorithms are AES-CCM-16-64-128, SHA-256 and, by the server's credential, EdDSA or ES256

@@ -5,7 +5,6 @@
 #include "src/group/group.h"
 
 enum {
-    DOC_GROUP_FLAG = 0x20, /* in the OSCORE option's first byte: the message is signed */
     DOC_GROUP_OPTION_MAX = 2 + DOC_OSCORE_PIV_MAX + DOC_OSCORE_ID_CONTEXT_MAX + DOC_OSCORE_ID_MAX,
     DOC_GROUP_AAD_MAX = 80 + DOC_OSCORE_ID_MAX + DOC_OSCORE_ID_CONTEXT_MAX + DOC_GROUP_OPTION_MAX +
                         2 * DOC_CREDENTIAL_MAX,

@@ -26,13 +26,13 @@ static bool equal_in_constant_time(const uint8_t *a, const uint8_t *b, size_t le
     return difference == 0;
 }
 
-static bool has_good_echo(const struct doc_guard *guard, const struct doc_arrival *arrival,
-                          const struct doc_coap_message *inner)
+bool doc_guard_has_echo(const struct doc_guard *guard, const struct doc_arrival *arrival,
+                        const struct doc_coap_message *m)
 {
     struct doc_coap_option option;
     uint8_t echo[DOC_ECHO_LEN];
 
-    if (!doc_coap_find(inner, DOC_COAP_ECHO, &option) || option.len != DOC_ECHO_LEN)
+    if (!doc_coap_find(m, DOC_COAP_ECHO, &option) || option.len != DOC_ECHO_LEN)
         return false;
     for (uint32_t periods_ago = 0; periods_ago < 2; periods_ago++) {
         make_echo(guard, arrival, periods_ago, echo);
@@ -57,7 +57,7 @@ static enum doc_verdict doubt(struct doc_guard *guard, uint64_t sequence)
 static enum doc_verdict judge(struct doc_guard *guard, uint64_t sequence, bool echoed)
 {
     if (!guard->window.known) {
-        if (!echoed)
+        if (!echoed && !guard->key_is_new)
             return doubt(guard, sequence);
         guard->window.known = true;
         guard->recovered_at = sequence;
@@ -66,7 +66,7 @@ static enum doc_verdict judge(struct doc_guard *guard, uint64_t sequence, bool e
         return DOC_VERDICT_REPLAYED;
     if (echoed)
         return DOC_VERDICT_ECHOED;
-    if (sequence > guard->recovered_at)
+    if (guard->key_is_new || sequence > guard->recovered_at)
         return DOC_VERDICT_NEW;
     return sequence > guard->first_challenged ? DOC_VERDICT_DOUBTFUL : DOC_VERDICT_REPLAYED;
 }
@@ -86,7 +86,7 @@ enum doc_verdict doc_guard_admit(struct doc_guard *guard, const struct doc_oscor
     if (doc_oscore_open(context, binding, NULL, outer, inner) != DOC_OK)
         return DOC_VERDICT_FORGED;
     return judge(guard, doc_oscore_piv_to_sequence(&binding->piv),
-                 has_good_echo(guard, arrival, inner));
+                 doc_guard_has_echo(guard, arrival, inner));
 }
 
 struct doc_response doc_guard_challenge(const struct doc_guard *guard,

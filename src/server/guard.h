@@ -18,6 +18,7 @@ enum { DOC_GUARD_ADDRESS_LEN = 16 };
 /* Zero it, then fill `secret` with random bytes. */
 struct doc_guard {
     uint8_t secret[DOC_SIPHASH_KEY_LEN];
+    bool key_is_new; /* set it for a key that no earlier guard can have seen, as EDHOC's */
     struct doc_replay window;
     uint64_t recovered_at; /* the number of the request that made the window known */
     bool has_challenged;
@@ -48,6 +49,9 @@ enum doc_verdict doc_guard_admit(struct doc_guard *guard, const struct doc_oscor
                                  const struct doc_coap_message *outer,
                                  struct doc_coap_message *inner);
 
+/* Whether the message has an Echo value that this guard gave to that address, lately. */
+bool doc_guard_has_echo(const struct doc_guard *guard, const struct doc_arrival *arrival,
+                        const struct doc_coap_message *m);
 struct doc_response doc_guard_challenge(const struct doc_guard *guard,
                                         const struct doc_arrival *arrival);
 

@@ -143,3 +143,20 @@ size_t doc_response_write(const struct doc_response *response, const struct doc_
         return 0;
     return w.out.failed ? 0 : w.out.len;
 }
+
+size_t doc_response_write_signed(const struct doc_response *response,
+                                 const struct doc_coap_header *header,
+                                 const struct doc_group *group,
+                                 const struct doc_group_binding *binding,
+                                 const struct doc_oscore_field *own_piv, uint8_t *out, size_t cap)
+{
+    struct doc_response inner = *response;
+    struct doc_coap_writer w;
+
+    inner.has_max_age = true;
+    inner.max_age = doc_group_inner_max_age(response->max_age);
+    doc_coap_begin(&w, out, cap, header);
+    doc_group_begin_response(&w, group, own_piv, response->max_age, response->code);
+    put_body(&w, &inner, 0);
+    return doc_group_seal_response(group, binding, &w) == DOC_OK ? w.out.len : 0;
+}

@@ -2,7 +2,7 @@
 #ifndef DOC_SERVER_RESPONSE_H
 #define DOC_SERVER_RESPONSE_H
 
-#include "src/oscore/oscore.h"
+#include "src/group/group.h"
 #include "src/server/representation.h"
 #include "src/server/request.h"
 
@@ -48,5 +48,12 @@ struct doc_response doc_response_challenge(const uint8_t echo[DOC_ECHO_LEN]);
 /* The header's code is ignored. protection may be NULL. Returns the length, or 0 on failure. */
 size_t doc_response_write(const struct doc_response *response, const struct doc_coap_header *header,
                           const struct doc_protection *protection, uint8_t *out, size_t cap);
+
+/* The same in answer to a deterministic request, with a Max-Age that lets proxies keep it. */
+size_t doc_response_write_signed(const struct doc_response *response,
+                                 const struct doc_coap_header *header,
+                                 const struct doc_group *group,
+                                 const struct doc_group_binding *binding,
+                                 const struct doc_oscore_field *own_piv, uint8_t *out, size_t cap);
 
 #endif

@@ -89,7 +89,8 @@ class Client:
         response = outer = Message.decode(wire)
         outer.direction = Direction.INCOMING
         if self.context and outer.opt.oscore is not None:
-            response, _ = self.context.unprotect(outer, self._bindings[outer.token])
+            context = self.context.context_from_response(oscore.verify_start(outer))
+            response, _ = context.unprotect(outer, self._bindings[outer.token])
         response.wire, response.outer = wire, outer
         return response
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rig import ROOT, Authority, oscore_pair, program, psk_file, run
+from rig import ROOT, Authority, keygen, oscore_pair, program, psk_file, run
 
 SHIPPED = ROOT / "packaging/docd.conf"
 
@@ -30,6 +30,8 @@ def examples():
 def test_every_example_is_valid(tmp_path):
     oscore_pair(tmp_path)
     oscore_pair(tmp_path / "devices")
+    keygen("edhoc", tmp_path)
+    keygen("group", tmp_path, "fleet")
     psk_file(tmp_path).path.rename(tmp_path / "sensor.device.psk")
     assert len(examples()) >= 10
     for text in examples():

@@ -56,7 +56,7 @@ def test_completion_of_values():
     assert complete("query", "--format", "c") == ["cbor"]
     assert complete("query", "--method", "=", "p") == ["post"]
     assert complete("query", "-t", "aa") == ["AAAA"]
-    assert complete("keygen", "") == ["oscore", "psk"]
+    assert complete("keygen", "") == ["oscore", "psk", "edhoc", "group"]
     assert complete("--instance", "status", "log") == ["log-level"]
 
 

@@ -11,13 +11,15 @@ static bool is_allowed(const struct listen_config *config, const struct client *
 
 bool access_is_known(const struct listen_config *config, const struct client *client)
 {
-    return client->device || client->peer.authenticated || is_allowed(config, client);
+    /* Anyone can repeat a deterministic request. */
+    return (client->device && !client->group) || client->peer.authenticated ||
+           is_allowed(config, client);
 }
 
 bool access_may_resolve(const struct listen_config *config, const struct client *client)
 {
     /* DTLS may end at a proxy, so it does not stand in for OSCORE where that is configured. */
-    bool dtls_suffices = client->peer.session != 0 && !config->security.oscore.configured;
+    bool dtls_suffices = client->peer.session != 0 && !security_has_oscore(&config->security);
 
     return access_is_known(config, client) &&
            (client->device || dtls_suffices || config->security.unprotected);

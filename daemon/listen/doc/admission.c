@@ -1,29 +1,11 @@
 #include "daemon/listen/doc/admission.h"
 
-#include "daemon/base/log.h"
 #include "daemon/listen/doc/access.h"
 #include "daemon/listen/doc/forward.h"
+#include "daemon/listen/doc/handshake.h"
+#include "daemon/listen/doc/refusal.h"
 #include "daemon/listen/doc/resource.h"
-
-/* An unprotected error that leaves no state, and is never much larger than the request. */
-static void turn_away(struct gateway *gateway, const struct inbound *request, uint8_t code,
-                      const char *diagnostic)
-{
-    const struct doc_coap_header *header = &request->message.header;
-    struct doc_response error = doc_response_error(code, diagnostic);
-    char address[ADDRESS_TEXT_MAX];
-    uint8_t out[MESSAGE_MAX];
-    size_t len = doc_response_write(&error, header, NULL, out, sizeof out);
-
-    if (len > AMPLIFICATION_MAX * request->len) {
-        error.payload_len = 0;
-        len = doc_response_write(&error, header, NULL, out, sizeof out);
-    }
-    gateway->listener.refused++;
-    log_limited(LOG_INFO, "refused a CoAP request from %s: %s",
-                address_format(&request->peer->udp.remote, address), diagnostic);
-    message_layer_refuse(gateway->messages, request, out, len);
-}
+#include "src/edhoc/transport.h"
 
 static bool check_room(struct gateway *gateway, const struct inbound *request,
                        const struct client *client)
@@ -51,15 +33,20 @@ static void serve_inner(struct call *call, const struct doc_coap_message *outer,
     /* A proxy that removed the outer Observe would not pass notifications on. */
     if (request.observe == DOC_OBSERVE_REGISTER && !has_option(outer, DOC_COAP_OBSERVE))
         request.observe = DOC_REQUEST_ABSENT;
+    /* Each deterministic request stands alone, since a cache may answer any other. */
+    if (call->client.group)
+        request.observe = DOC_REQUEST_ABSENT;
+    if (call->client.group && (request.has_block1 || doc_request_is_bare_follow_up(&request)))
+        refusal = DOC_COAP_BAD_OPTION;
     if (refusal)
         call_refuse(call, refusal, NULL);
     else
         resource_serve(call, &request);
 }
 
-/* The errors and their words are those of RFC 8613 sections 7.4 and 8.2. */
+/* The errors and their words are those of RFC 8613 sections 7.4 and 8.2. session may be NULL. */
 static void open_protected(struct gateway *gateway, const struct inbound *in,
-                           const struct client *client)
+                           const struct client *client, struct edhoc_session *session)
 {
     struct device *device = client->device;
     struct doc_arrival arrival = access_arrival_of(in->peer);
@@ -77,6 +64,8 @@ static void open_protected(struct gateway *gateway, const struct inbound *in,
     }
     if (verdict == DOC_VERDICT_ECHOED)
         device->last_echo = arrival;
+    if (session)
+        session->used_ms = arrival.now_ms;
 
     struct call *call = call_new(gateway, in, client);
 
@@ -90,28 +79,82 @@ static void open_protected(struct gateway *gateway, const struct inbound *in,
     }
 }
 
+static void open_deterministic(struct gateway *gateway, const struct inbound *in,
+                               struct client *client)
+{
+    struct doc_coap_message inner;
+    enum doc_status status =
+        doc_group_open_request(client->group, &in->message, &inner, &client->group_binding);
+
+    if (status != DOC_OK && status != DOC_REFUSED) {
+        note_refusal(gateway, in, "refused a request that does not decrypt with %s",
+                     client->device->key.path);
+        turn_away(gateway, in, DOC_COAP_BAD_REQUEST, "Decryption failed");
+        return;
+    }
+
+    struct call *call = call_new(gateway, in, client);
+
+    if (!call)
+        turn_away(gateway, in, DOC_COAP_UNAVAILABLE, "Out of memory");
+    else if (status == DOC_REFUSED)
+        call_refuse(call, DOC_COAP_UNAUTHORIZED, "Method is not safe");
+    else
+        serve_inner(call, &in->message, &inner);
+}
+
+static void receive_deterministic(struct gateway *gateway, const struct inbound *in,
+                                  struct client *client, const struct doc_oscore_option *option)
+{
+    client->device = keyring_find_group(gateway->keyring, option, &client->group);
+    if (!client->device) {
+        note_refusal(gateway, in, "refused a request from an unknown group");
+        turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Security context not found");
+        return;
+    }
+    client->id = client->device->id ^ peer_id(in->peer);
+    if (!access_is_known(gateway->listener.config, client)) {
+        note_refusal(gateway, in, "refused a group's request from outside Allow=");
+        turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Network not allowed");
+    } else if (check_room(gateway, in, client)) {
+        open_deterministic(gateway, in, client);
+    }
+}
+
+static void receive_from_device(struct gateway *gateway, struct inbound in, struct client *client,
+                                const struct doc_oscore_option *option)
+{
+    if (!handshake_take_message_3(gateway, &in, &option->kid))
+        return;
+    client->device = keyring_find(gateway->keyring, option);
+
+    struct edhoc_session *session = client->device ? NULL : handshake_find_context(gateway, option);
+
+    if (session)
+        client->device = session->device;
+    if (!client->device) {
+        turn_away(gateway, &in, DOC_COAP_UNAUTHORIZED, "Security context not found");
+        return;
+    }
+    client->id = client->device->id;
+    client->binding = (struct doc_oscore_binding){ option->kid, option->piv };
+    if (check_room(gateway, &in, client))
+        open_protected(gateway, &in, client, session);
+}
+
 static void receive_protected(struct gateway *gateway, const struct inbound *in,
                               struct client *client)
 {
     struct doc_oscore_option option;
 
-    if (!doc_guard_read_option(&in->message, &option)) {
+    if (!doc_guard_read_option(&in->message, &option))
         turn_away(gateway, in, DOC_COAP_BAD_OPTION, "Failed to decode COSE");
-        return;
-    }
-    if (has_option(&in->message, DOC_COAP_BLOCK1)) {
+    else if (has_option(&in->message, DOC_COAP_BLOCK1))
         turn_away(gateway, in, DOC_COAP_BAD_OPTION, "Outer blocks not supported");
-        return;
-    }
-    client->device = keyring_find(gateway->keyring, &option);
-    if (!client->device) {
-        turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Security context not found");
-        return;
-    }
-    client->id = client->device->id;
-    client->binding = (struct doc_oscore_binding){ option.kid, option.piv };
-    if (check_room(gateway, in, client))
-        open_protected(gateway, in, client);
+    else if (has_option(&in->message, DOC_COAP_REQUEST_HASH))
+        receive_deterministic(gateway, in, client, &option);
+    else
+        receive_from_device(gateway, *in, client, &option);
 }
 
 static bool may_forward(const struct listen_config *config, const struct doc_coap_message *m)
@@ -127,15 +170,22 @@ static void receive_open(struct gateway *gateway, const struct inbound *in,
     const struct listen_config *config = gateway->listener.config;
     struct doc_request request;
     uint8_t refusal = doc_request_read(&request, &in->message);
+    bool is_edhoc =
+        doc_request_has_path(&request, DOC_EDHOC_PATH) &&
+        !has_option(&in->message, DOC_COAP_PROXY_URI); /* which would name another path */
     bool is_protected_enough =
         is_for_proxy ? may_forward(config, &in->message)
                      : access_may_resolve(config, client) || resource_is_discovery(&request);
 
     if (!access_is_known(config, client)) {
+        if (is_edhoc)
+            note_refusal(gateway, in, "EDHOC: refused a handshake from outside Allow=");
         turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Network not allowed");
     } else if (is_for_proxy && !gateway->proxy) {
         turn_away(gateway, in, DOC_COAP_PROXYING_NOT_SUPPORTED, "Not a proxy");
-    } else if (!is_protected_enough) {
+    } else if (is_edhoc && !is_for_proxy) {
+        handshake_serve(gateway, in, &request);
+    } else if (!is_edhoc && !is_protected_enough) {
         turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "OSCORE required");
     } else if (refusal) {
         turn_away(gateway, in, refusal, "Bad block");

@@ -37,7 +37,8 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
         .request_len = request->len,
         .verified = access_is_verified(gateway->listener.config, client),
         /* Another instance may have answered this request too, under the request's nonce. */
-        .needs_own_piv = state_of(gateway)->instance_count > 1,
+        .needs_own_piv = client->group || state_of(gateway)->instance_count > 1,
+        .config = client->group ? config_ref(gateway->listener.config->owner) : NULL,
     };
     device_ref(client->device);
     LIST_INSERT_HEAD(&gateway->calls, call, link);
@@ -61,6 +62,7 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     proxy_cancel(&call->forward);
     device_stop_waiting(call->client.device, &call->waiter);
     device_unref(call->client.device);
+    config_unref(call->config);
     LIST_REMOVE(call, link);
     gateway->call_count--;
     gateway->calls_by_client[call->client.id % CLIENT_SLOTS]--;
@@ -74,6 +76,9 @@ size_t client_write(const struct client *client, const struct doc_response *resp
 {
     if (!client->device)
         return doc_response_write(response, &client->header, NULL, out, MESSAGE_MAX);
+    if (client->group)
+        return doc_response_write_signed(response, &client->header, client->group,
+                                         &client->group_binding, own_piv, out, MESSAGE_MAX);
 
     struct doc_protection protection = { &client->device->key.context, client->binding, *own_piv };
 

@@ -15,6 +15,7 @@ struct call {
     struct gateway *gateway;
     struct exchange *exchange;
     struct client client;
+    struct config *config; /* held for the sake of client.group; or NULL */
     size_t request_len;
     bool verified;
     bool needs_own_piv;

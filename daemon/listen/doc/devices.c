@@ -55,6 +55,15 @@ struct device *device_get(const struct oscore_key *key)
     return device_new(key, hash);
 }
 
+struct device *device_get_ephemeral(const struct oscore_key *key)
+{
+    struct device *device = device_get(key);
+
+    if (device)
+        device->is_ephemeral = device->guard.key_is_new = true;
+    return device;
+}
+
 struct device *device_ref(struct device *device)
 {
     if (device)
@@ -107,6 +116,10 @@ enum sequence_result device_next_piv(struct device *device,
     struct error error;
     uint64_t number = 0;
 
+    if (device->is_ephemeral)
+        return doc_oscore_piv_from_sequence(piv, device->next_ephemeral++) == DOC_OK
+                   ? SEQUENCE_OK
+                   : SEQUENCE_FAILED;
     if (!device->sequence)
         device->sequence = sequence_new(settings, &device->key, wake_waiters, device);
     if (device->sequence)

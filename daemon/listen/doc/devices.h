@@ -24,13 +24,17 @@ struct device {
     uint64_t id; /* random */
     struct oscore_key key;
     struct doc_guard guard;
-    struct doc_arrival last_echo; /* now_ms is 0 if there has been none */
-    struct sequence *sequence;    /* NULL until a number is needed */
+    struct doc_arrival last_echo;  /* now_ms is 0 if there has been none */
+    struct sequence *sequence;     /* NULL until a number is needed */
+    bool is_ephemeral, is_retired; /* made by EDHOC; and its session has ended */
+    uint64_t next_ephemeral;       /* in place of `sequence` */
     TAILQ_HEAD(, device_waiter) waiters;
 };
 
 /* The device of this key, which is copied if it is new. NULL when out of memory. */
 struct device *device_get(const struct oscore_key *key);
+/* For a key that EDHOC has just made, which needs neither saved state nor an Echo. */
+struct device *device_get_ephemeral(const struct oscore_key *key);
 /* Both take NULL. */
 struct device *device_ref(struct device *device);
 void device_unref(struct device *device);

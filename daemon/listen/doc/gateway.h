@@ -4,6 +4,7 @@
 
 #include "daemon/listen/doc/keyring.h"
 #include "daemon/listen/doc/messages.h"
+#include "daemon/listen/doc/sessions.h"
 #include "daemon/listen/doc/transfers.h"
 #include "daemon/listen/listener.h"
 
@@ -18,6 +19,13 @@ struct gateway {
     struct keyring *keyring;
     struct proxy *proxy; /* NULL without ProxyTo= */
     struct transfers transfers;
+
+    struct sessions sessions;
+    struct {
+        struct doc_guard guard; /* for its Echo values */
+        uint64_t since_ms;
+        unsigned handshakes; /* begun since then */
+    } load;
 
     LIST_HEAD(, call) calls;
     size_t call_count;
@@ -35,6 +43,10 @@ struct client {
     struct device *device;             /* NULL without OSCORE */
     struct doc_oscore_binding binding; /* with OSCORE */
     uint64_t id;                       /* of the device, or else of the peer */
+
+    /* For a deterministic request. `device` then stands for the whole group. */
+    const struct doc_group *group;
+    struct doc_group_binding group_binding;
 };
 
 #endif

@@ -20,6 +20,8 @@ struct entry {
 
 struct keyring {
     struct table table;
+    const struct group_keys *groups;
+    struct device *group_devices[GROUP_KEYS_MAX];
     size_t count;
     struct entry entries[];
 };
@@ -74,7 +76,7 @@ static bool add_alias(struct keyring *keyring, struct device *device)
     return rival || add(keyring, name, device, true);
 }
 
-struct keyring *keyring_new(const struct oscore_keys *keys)
+struct keyring *keyring_new(const struct oscore_keys *keys, const struct group_keys *groups)
 {
     size_t room = keys->count;
 
@@ -89,8 +91,12 @@ struct keyring *keyring_new(const struct oscore_keys *keys)
             add(keyring, full_name_of(&keys->items[i].context), device_get(&keys->items[i]), false);
     for (size_t i = 0; ok && i < keys->count; i++)
         ok = add_alias(keyring, keyring->entries[i].device);
-    if (ok)
+    for (size_t i = 0; ok && i < groups->count; i++)
+        ok = (keyring->group_devices[i] = device_get(&groups->items[i].sender)) != NULL;
+    if (ok) {
+        keyring->groups = groups;
         return keyring;
+    }
     keyring_free(keyring);
     return NULL;
 }
@@ -102,6 +108,8 @@ void keyring_free(struct keyring *keyring)
     for (size_t i = 0; i < keyring->count; i++)
         if (!keyring->entries[i].is_alias)
             device_unref(keyring->entries[i].device);
+    for (size_t i = 0; i < GROUP_KEYS_MAX; i++)
+        device_unref(keyring->group_devices[i]);
     table_fini(&keyring->table);
     free(keyring);
 }
@@ -114,10 +122,20 @@ struct device *keyring_find(const struct keyring *keyring, const struct doc_osco
     return entry ? entry->device : NULL;
 }
 
+struct device *keyring_find_group(const struct keyring *keyring,
+                                  const struct doc_oscore_option *option,
+                                  const struct doc_group **group)
+{
+    const struct group_key *key = group_keys_find(keyring->groups, option);
+
+    *group = key ? &key->group : NULL;
+    return key ? keyring->group_devices[key - keyring->groups->items] : NULL;
+}
+
 bool keyring_has(const struct keyring *keyring, const struct device *device)
 {
     struct name name = full_name_of(&device->key.context);
     const struct entry *entry = find(keyring, &name);
 
-    return entry && entry->device == device;
+    return device->is_ephemeral ? !device->is_retired : entry && entry->device == device;
 }

@@ -2,12 +2,13 @@
 #ifndef DOCD_LISTEN_DOC_KEYRING_H
 #define DOCD_LISTEN_DOC_KEYRING_H
 
+#include "daemon/keys/group.h"
 #include "daemon/listen/doc/devices.h"
 
 struct keyring;
 
-/* NULL when out of memory. */
-struct keyring *keyring_new(const struct oscore_keys *keys);
+/* Borrows the groups. NULL when out of memory. */
+struct keyring *keyring_new(const struct oscore_keys *keys, const struct group_keys *groups);
 void keyring_free(struct keyring *keyring);
 
 /*
@@ -15,6 +16,11 @@ void keyring_free(struct keyring *keyring);
  * NULL if there is none.
  */
 struct device *keyring_find(const struct keyring *keyring, const struct doc_oscore_option *option);
+/* The device that stands for the group that a deterministic request names, or NULL. */
+struct device *keyring_find_group(const struct keyring *keyring,
+                                  const struct doc_oscore_option *option,
+                                  const struct doc_group **group);
+/* Whether a device may still be served. */
 bool keyring_has(const struct keyring *keyring, const struct device *device);
 
 #endif

@@ -38,6 +38,13 @@ static void on_record(void *user, const struct dtls_peer *from, uint8_t *record,
     message_layer_receive(gateway->messages, &peer, record, len);
 }
 
+static void on_device_retired(void *user)
+{
+    struct gateway *gateway = user;
+
+    observers_sweep(gateway, gateway->listener.config);
+}
+
 static struct dtls_keys dtls_keys_of(const struct listen_config *config)
 {
     return (struct dtls_keys){ &config->security.psk, &config->security.credentials };
@@ -84,7 +91,7 @@ static bool gateway_reload(struct listener *listener, const struct listen_config
 {
     struct gateway *gateway = CONTAINER_OF(listener, struct gateway, listener);
     /* Made while the old one still holds its devices, so that their replay windows carry over. */
-    struct keyring *keyring = keyring_new(&config->security.oscore);
+    struct keyring *keyring = keyring_new(&config->security.oscore, &config->security.group);
     struct dtls_keys keys = dtls_keys_of(config);
     struct proxy *proxy = NULL;
 
@@ -102,6 +109,7 @@ static bool gateway_reload(struct listener *listener, const struct listen_config
     gateway->proxy = proxy;
     keyring_free(gateway->keyring);
     gateway->keyring = keyring;
+    sessions_set_keys(&gateway->sessions, &config->security.edhoc);
     observers_sweep(gateway, config);
     return true;
 }
@@ -116,6 +124,7 @@ static void gateway_free(struct listener *listener)
     proxy_free(gateway->proxy);
     transfers_fini(&gateway->transfers);
     message_layer_free(gateway->messages);
+    sessions_fini(&gateway->sessions);
     keyring_free(gateway->keyring);
     dtls_server_free(gateway->dtls);
     if (gateway->udp)
@@ -138,7 +147,8 @@ struct listener *doc_listener_new(struct service *service, const struct listen_c
     gateway->resolver = service->resolver;
     transfers_init(&gateway->transfers);
     gateway->messages = message_layer_new(&message_ops, &gateway->listener.traffic, gateway);
-    if (!gateway->messages)
+    random_bytes(gateway->load.guard.secret, sizeof gateway->load.guard.secret);
+    if (!gateway->messages || !sessions_init(&gateway->sessions, on_device_retired, gateway))
         fail(error, "out of memory");
     else if (gateway_reload(&gateway->listener, config, error) &&
              open_socket(gateway, config, error))

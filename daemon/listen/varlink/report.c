@@ -36,6 +36,14 @@ static json_object *describe_names(const struct names *names)
     return out;
 }
 
+static void add_last_error(json_object *out, const struct error *error, uint64_t when_ms)
+{
+    if (!error->text[0])
+        return;
+    json_add_text(out, "lastError", error->text);
+    json_add_int(out, "lastErrorAgeSeconds", (now_ms() - when_ms) / 1000);
+}
+
 static json_object *describe_upstream(const struct upstream_status *status)
 {
     static const char *const states[] = {
@@ -52,10 +60,7 @@ static json_object *describe_upstream(const struct upstream_status *status)
     json_add_text(out, "state", states[status->state]);
     if (upstream->rtt_ms)
         json_add_int(out, "rttMs", upstream->rtt_ms);
-    if (upstream->last_error.text[0]) {
-        json_add_text(out, "lastError", upstream->last_error.text);
-        json_add_int(out, "lastErrorAgeSeconds", (now_ms() - upstream->last_error_ms) / 1000);
-    }
+    add_last_error(out, &upstream->last_error, upstream->last_error_ms);
     return out;
 }
 
@@ -70,14 +75,15 @@ static json_object *each_upstream(const struct resolver *resolver,
     return out;
 }
 
-static bool is_listening(const struct service *service, const struct listen_config *config)
+static const struct listener *find_listener(const struct service *service,
+                                            const struct listen_config *config)
 {
     const struct listener *listener;
 
     for (size_t i = 0; (listener = service->get_listener(service, i)); i++)
         if (listener->config == config)
-            return true;
-    return false;
+            return listener;
+    return NULL;
 }
 
 static json_object *describe_listeners(const struct service *service, const struct config *config)
@@ -86,8 +92,11 @@ static json_object *describe_listeners(const struct service *service, const stru
 
     for (size_t i = 0; i < config->listener_count; i++) {
         json_object *listener = json_object_new_object();
+        const struct listener *open = find_listener(service, &config->listeners[i]);
         json_add_text(listener, "uri", config->listeners[i].uri.text);
-        json_add_bool(listener, "listening", is_listening(service, &config->listeners[i]));
+        json_add_bool(listener, "listening", open != NULL);
+        if (open)
+            add_last_error(listener, &open->last_error, open->last_error_ms);
         json_add(out, NULL, listener);
     }
     return out;

@@ -6,6 +6,9 @@
 
 #include "daemon/tls/client.h"
 #include "daemon/upstream/transports.h"
+#include "src/coap/pacing.h"
+
+enum { CAUSE_KEPT_MS = 2 * DOC_PACING_BACKOFF_CAP_MS };
 
 static const struct uri *next_hop(const struct upstream_config *config)
 {
@@ -37,16 +40,18 @@ static void on_problem(void *user, const char *text)
 {
     struct doc_upstream *doc = user;
 
-    upstream_note_error(&doc->upstream, "%s", text);
-    /* Some servers meet what they take for a replay with silence. */
-    if (doc->sequence)
-        sequence_catch_up(doc->sequence);
+    /* Why its responses are ignored says more than that none was of use. */
+    if (doc->ignored_ms == 0 || now_ms() - doc->ignored_ms > CAUSE_KEPT_MS)
+        upstream_note_error(&doc->upstream, "%s", text);
+    protection_on_silence(&doc->protection);
 }
 
 static void on_answer(void *user)
 {
     struct doc_upstream *doc = user;
 
+    doc->ignored_ms = 0;
+    doc->protection.silences = 0;
     doc->upstream.rtt_ms = channel_round_trip_ms(doc->channel);
     doc->upstream.patience_ms = channel_patience_ms(doc->channel);
 }
@@ -66,8 +71,6 @@ static void describe_endpoint(struct doc_upstream *doc, const struct upstream_co
     endpoint->path = uri->path;
     endpoint->method = config->method;
     endpoint->block_size = config->block_size;
-    if (config->security.oscore.count > 0)
-        endpoint->oscore = &config->security.oscore.items[0].context;
     /* RFC 7252 section 6.4; over (D)TLS the server name stands in for Uri-Host. */
     text_format(doc->host, sizeof doc->host, strchr(uri->host, ':') ? "[%s]" : "%s", uri->host);
     if (config->proxy || (uri->address.sa.sa_family == AF_UNSPEC && !uses_tls(uri)))
@@ -84,15 +87,13 @@ static void describe_protection(struct doc_upstream *doc, const struct upstream_
 {
     const struct uri *hop = next_hop(config);
     const char *tls = tls_client_protection(&config->security, hop->scheme == SCHEME_COAPS);
+    const char *inner = doc->protection.name;
 
-    if (!uses_tls(hop))
-        doc->upstream.protection = doc->endpoint.oscore ? "OSCORE" : "none";
-    else if (!doc->endpoint.oscore)
-        doc->upstream.protection = tls;
-    if (doc->upstream.protection)
-        return;
-    text_format(doc->protection, sizeof doc->protection, "OSCORE in %s", tls);
-    doc->upstream.protection = doc->protection;
+    if (inner && uses_tls(hop))
+        text_format(doc->protection_text, sizeof doc->protection_text, "%s in %s", inner, tls);
+    else if (inner || uses_tls(hop))
+        text_format(doc->protection_text, sizeof doc->protection_text, "%s", inner ? inner : tls);
+    doc->upstream.protection = doc->protection_text[0] ? doc->protection_text : "none";
 }
 
 static void doc_free(struct upstream *upstream)
@@ -102,8 +103,7 @@ static void doc_free(struct upstream *upstream)
     channel_free(doc->channel);
     if (doc->locator)
         locator_free(doc->locator);
-    if (doc->sequence)
-        sequence_free(doc->sequence);
+    protection_fini(&doc->protection);
     free(doc);
 }
 
@@ -115,7 +115,7 @@ static bool open_parts(struct doc_upstream *doc, const struct upstream_config *c
         .uri = hop,
         .security = uses_tls(hop) ? &config->security : NULL,
         .confirmable = config->confirmable,
-        .short_tokens = uses_tls(hop) || doc->endpoint.oscore,
+        .short_tokens = uses_tls(hop) || security_has_oscore(&config->security),
         .traffic = &doc->upstream.traffic,
         .get_address = get_address,
         .on_problem = on_problem,
@@ -125,10 +125,7 @@ static bool open_parts(struct doc_upstream *doc, const struct upstream_config *c
 
     doc->channel = channel_new(&settings, error);
     doc->locator = locator_new(config, resume, doc);
-    if (doc->endpoint.oscore)
-        doc->sequence = sequence_new(&config->owner->resolver.state,
-                                     &config->security.oscore.items[0], resume, doc);
-    return (doc->channel && doc->locator && (doc->sequence || !doc->endpoint.oscore)) ||
+    return (doc->channel && doc->locator && protection_init(doc, config)) ||
            fail(error, "out of memory");
 }
 
@@ -144,11 +141,11 @@ struct upstream *doc_upstream_new(const struct upstream_config *config, struct e
     doc->upstream.ops = &ops;
     doc->next_request_tag = (uint16_t)random_u32();
     describe_endpoint(doc, config);
-    describe_protection(doc, config);
     if (!open_parts(doc, config, error)) {
         doc_free(&doc->upstream);
         return NULL;
     }
+    describe_protection(doc, config);
     on_answer(doc);
     return &doc->upstream;
 }

@@ -3,6 +3,7 @@
 #define DOCD_UPSTREAM_DOC_H
 
 #include "daemon/coap/channel.h"
+#include "daemon/upstream/doc/protection.h"
 #include "daemon/upstream/locator.h"
 #include "daemon/upstream/upstream.h"
 
@@ -11,11 +12,12 @@ struct doc_upstream {
     struct doc_endpoint endpoint;
     struct channel *channel;
     struct locator *locator;
-    struct sequence *sequence; /* NULL without OSCORE */
-    uint64_t cbor_refused_ms;  /* 0 if it has not been */
+    struct protection protection;
+    uint64_t ignored_ms;      /* when a response last was; 0 if an answer has come since */
+    uint64_t cbor_refused_ms; /* 0 if it has not been */
     uint16_t next_request_tag;
     char host[258]; /* for Uri-Host, with brackets around an IPv6 address */
-    char protection[48];
+    char protection_text[48];
 };
 
 struct upstream_request *doc_request_start(struct upstream *upstream,
@@ -24,5 +26,11 @@ void doc_request_cancel(struct upstream_request *request);
 
 /* Why an exchange ended or a response was ignored, in plain words. `code` is the CoAP one. */
 void doc_explain(enum doc_status status, uint8_t code, struct error *why);
+void doc_explain_message_2(enum doc_edhoc_result result, struct error *why);
+/* For an unprotected response to EDHOC's message 1 or 3. */
+void doc_explain_handshake_error(unsigned message, const struct doc_coap_message *response,
+                                 struct error *why);
+void doc_explain_for_group(enum doc_status status, const struct doc_coap_message *response,
+                           struct error *why);
 
 #endif

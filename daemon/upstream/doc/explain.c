@@ -1,6 +1,8 @@
 /* What went wrong in an exchange, for `docctl status` and the log. */
 #include "daemon/upstream/doc/doc.h"
 
+enum { QUOTE_MAX = 96 };
+
 static const struct {
     uint8_t code;
     const char *meaning, *unprotected_meaning;
@@ -61,4 +63,74 @@ void doc_explain(enum doc_status status, uint8_t code, struct error *why)
              DOC_COAP_DETAIL(code), meaning_of(code, true));
     else
         fail(why, "%s", explain_status(status));
+}
+
+void doc_explain_message_2(enum doc_edhoc_result result, struct error *why)
+{
+    if (result == DOC_EDHOC_FAILED)
+        fail(why, "EDHOC: %s", doc_edhoc_result_text(result));
+    else
+        fail(why,
+             "EDHOC: refused message_2 (%s): the gateway's key is not the one in our key file, "
+             "or the handshake was changed on the way",
+             doc_edhoc_result_text(result));
+}
+
+/* An unprotected error in the server's own words, or by its code. */
+static void quote_error(const struct doc_coap_message *response, char out[QUOTE_MAX])
+{
+    struct doc_span text = { response->payload, response->payload_len };
+    uint8_t code = response->header.code;
+    struct doc_edhoc_error error;
+
+    if (text.len > 0 && doc_edhoc_read_error(text, &error) &&
+        error.code <= DOC_EDHOC_ERROR_CREDENTIAL) {
+        if (error.code != DOC_EDHOC_ERROR_TEXT) {
+            text_format(out, QUOTE_MAX, "%s",
+                        doc_edhoc_result_text(error.code == DOC_EDHOC_ERROR_SUITE
+                                                  ? DOC_EDHOC_WRONG_SUITE
+                                                  : DOC_EDHOC_UNKNOWN_KEY));
+            return;
+        }
+        text = error.text;
+    }
+    if (text.len > 0)
+        text_escape(out, QUOTE_MAX, text.bytes, text.len);
+    else
+        text_format(out, QUOTE_MAX, "%d.%02d", DOC_COAP_CLASS(code), DOC_COAP_DETAIL(code));
+}
+
+void doc_explain_handshake_error(unsigned message, const struct doc_coap_message *response,
+                                 struct error *why)
+{
+    uint8_t code = response->header.code;
+    const char *hint = "";
+    char quote[QUOTE_MAX];
+
+    if (DOC_COAP_CLASS(code) != 4) {
+        doc_explain(DOC_UNPROTECTED, code, why);
+        return;
+    }
+    if (message == 3)
+        hint = ": it does not know this device, or the handshake was changed on the way";
+    else if (code != DOC_COAP_BAD_REQUEST)
+        hint = ": check EDHOC= and Allow= there";
+    quote_error(response, quote);
+    fail(why, "EDHOC: the gateway refused message_%u (%s)%s", message, quote, hint);
+}
+
+void doc_explain_for_group(enum doc_status status, const struct doc_coap_message *response,
+                           struct error *why)
+{
+    char quote[QUOTE_MAX];
+
+    if (status == DOC_FORGED) {
+        fail(why, "ignored an answer that the group's gateway did not sign for this question");
+    } else if (response->header.code == DOC_COAP_UNAUTHORIZED) {
+        quote_error(response, quote);
+        fail(why, "ignored an unprotected 4.01 from the server (%s): check Group= and Allow= there",
+             quote);
+    } else {
+        doc_explain(status, response->header.code, why);
+    }
 }

@@ -27,6 +27,7 @@ static void request_free(struct doc_request *r)
 {
     if (r->carrier)
         channel_request_end(r->carrier);
+    protection_leave(r->doc, &r->exchange);
     held_answer_fini(&r->held);
     free(r->exchange.body);
     free(r);
@@ -80,43 +81,49 @@ static void begin_exchange(struct doc_request *r, bool observe)
     }
 }
 
-/* What OSCORE adds: its option, the outer payload marker, the inner code and the tag. */
+/* What OSCORE adds: its options, the outer payload marker, the inner code and the tag. */
 static size_t oscore_share(const struct doc_coap_message *m)
 {
-    struct doc_coap_option option;
+    struct doc_coap_option option, hash;
 
     if (!doc_coap_find(m, DOC_COAP_OSCORE, &option) || m->payload_len <= DOC_AEAD_TAG_LEN)
         return 0;
-    return 1 + option.len + 2 + DOC_AEAD_TAG_LEN;
+    size_t share = 1 + option.len + 2 + DOC_AEAD_TAG_LEN;
+
+    if (option.len > 0 && (option.value[0] & DOC_GROUP_FLAG) &&
+        m->payload_len > DOC_AEAD_TAG_LEN + DOC_SIGNATURE_LEN)
+        share += DOC_SIGNATURE_LEN;
+    return share + (doc_coap_find(m, DOC_COAP_REQUEST_HASH, &hash) ? hash.len : 0);
+}
+
+/* A trace counts EDHOC's messages with OSCORE. */
+static size_t security_share(const struct doc_attempt *attempt, struct doc_coap_message m)
+{
+    struct doc_span message_3 = { 0 };
+
+    if (attempt->edhoc_message == 1)
+        return m.payload_len;
+    doc_edhoc_split(&m, &message_3);
+    return message_3.len + oscore_share(&m);
 }
 
 static size_t write_try(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
                         struct doc_attempt *attempt, struct trace *layers)
 {
     struct doc_request *r = user;
+    struct doc_writer w = { .buf = out, .cap = cap };
     struct doc_coap_message written;
     struct error why;
-    uint64_t sequence = 0;
-    size_t len;
-    enum sequence_result next =
-        r->doc->sequence ? sequence_next(r->doc->sequence, &sequence, &why) : SEQUENCE_OK;
+    enum doc_status status = protection_write(r->doc, &r->exchange, header, &w, attempt, &why);
 
-    if (next == SEQUENCE_FAILED)
+    if (status != DOC_OK && status != DOC_AGAIN)
         give_up(r, why.text);
-    if (next != SEQUENCE_OK)
+    if (status != DOC_OK)
         return 0;
-    enum doc_status status =
-        doc_exchange_write(&r->exchange, header, sequence, out, cap, &len, attempt);
-
-    if (status != DOC_OK) {
-        doc_explain(status, 0, &why);
-        give_up(r, why.text);
-        return 0;
-    }
-    if (r->on_trace && doc_coap_parse(&written, out, len) == DOC_OK)
-        *layers =
-            (struct trace){ true, .oscore = oscore_share(&written), .dns = attempt->payload_len };
-    return len;
+    if (r->on_trace && doc_coap_parse(&written, out, w.len) == DOC_OK)
+        *layers = (struct trace){ true, .oscore = security_share(attempt, written),
+                                  .dns = attempt->payload_len };
+    return w.len;
 }
 
 static enum channel_verdict deliver(struct doc_request *r)
@@ -153,18 +160,6 @@ static enum channel_verdict fall_back_to_classic(struct doc_request *r)
     return CHANNEL_NEXT;
 }
 
-static enum channel_verdict ignore(struct doc_request *r, enum doc_status status)
-{
-    struct error why;
-
-    doc_explain(status, r->exchange.code, &why);
-    upstream_note_error(&r->doc->upstream, "%s", why.text);
-    /* docctl may have used this key, and moved the server's replay window past our numbers. */
-    if (status == DOC_UNPROTECTED && r->exchange.code == DOC_COAP_UNAUTHORIZED)
-        sequence_catch_up(r->doc->sequence);
-    return CHANNEL_IGNORED;
-}
-
 /* If this fails, the exchange finds that the payload does not fit. */
 static void make_room(struct doc_exchange *x, size_t payload_len)
 {
@@ -182,36 +177,24 @@ static void make_room(struct doc_exchange *x, size_t payload_len)
     }
 }
 
-static bool has_new_inner_echo(const struct doc_endpoint *now, const struct doc_endpoint *before)
-{
-    return now->echo_len > 0 && !now->echo_is_outer &&
-           (before->echo_is_outer || before->echo_len != now->echo_len ||
-            memcmp(before->echo, now->echo, now->echo_len) != 0);
-}
-
 static enum channel_verdict read_response(void *user, const struct doc_attempt *attempt,
                                           const struct doc_coap_message *response)
 {
     struct doc_request *r = user;
     struct doc_exchange *x = &r->exchange;
-    const struct doc_endpoint before = *x->endpoint;
     struct error why;
 
     make_room(x, response->payload_len);
-    enum doc_status status = doc_exchange_read(x, attempt, response);
+    enum doc_status status = protection_read(r->doc, x, attempt, response);
 
-    channel_trace_response(r->carrier, oscore_share(response),
+    channel_trace_response(r->carrier, security_share(attempt, *response),
                            DOC_COAP_CLASS(x->code) == 2 ? x->payload_len : 0);
-    if (r->doc->sequence && has_new_inner_echo(x->endpoint, &before))
-        sequence_take_lead(r->doc->sequence);
     if (status == DOC_OK)
         return deliver(r);
     if (status == DOC_AGAIN)
         return CHANNEL_NEXT;
-    if (status == DOC_REPLAYED)
+    if (status == DOC_REPLAYED || status == DOC_UNPROTECTED || status == DOC_FORGED)
         return CHANNEL_IGNORED;
-    if (status == DOC_UNPROTECTED || status == DOC_FORGED)
-        return ignore(r, status);
     if (status == DOC_REFUSED && refuses_cbor(x))
         return fall_back_to_classic(r);
     doc_explain(status, x->code, &why);
@@ -250,7 +233,9 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
     r->user = query->user;
     r->query_len = query->len;
     memcpy(r->bytes, query->message, query->len);
-    held_answer_set(&r->held, query->cached, query->cached_len, &query->validator);
+    /* With an ETag the request would differ from other members', and miss their proxy's cache. */
+    if (!r->doc->endpoint.group)
+        held_answer_set(&r->held, query->cached, query->cached_len, &query->validator);
     begin_exchange(r, query->observe);
     r->carrier = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
     if (r->carrier)

@@ -61,13 +61,17 @@ def aiocoap_context(folder, pair, role):
 class AiocoapServer(Peer):
     """aiocoap_server.py at /dns on `port`. `requests` lists what its resource was asked."""
 
-    def __init__(self, lab, dns, *options, oscore=None):
+    def __init__(self, lab, dns, *options, oscore=None, edhoc=None, group=None):
         self.port = free_port()
         script = Path(__file__).with_name("aiocoap_server.py")
         command = [sys.executable, script, self.port, dns.port, *options]
         if oscore:
             folder = aiocoap_context(lab.dir / f"aiocoap-{self.port}", oscore, "gateway")
             command += ["--oscore", folder]
+        if edhoc:
+            command += ["--edhoc", edhoc.gateway]
+        if group:
+            command += ["--group", group.gateway]
         super().__init__(lab, command, lambda: "ready\n" in self.log)
 
     @property

@@ -16,6 +16,7 @@ import dns.asyncquery
 import dns.message
 from aiocoap.credentials import CredentialsMap
 from aiocoap.oscore_sitewrapper import OscoreSiteWrapper
+from aiocoap_keys import edhoc_credentials, group_context
 
 DNS_MESSAGE = 553
 
@@ -66,6 +67,12 @@ async def serve(arguments):
     credentials = CredentialsMap()
     if arguments.oscore:
         credentials.load_from_dict({":device": {"oscore": {"basedir": f"{arguments.oscore}/"}}})
+    if arguments.edhoc:
+        own = edhoc_credentials(arguments.edhoc, "gateway")
+        credentials[f"coap://127.0.0.1:{arguments.port}/*"] = credentials[":device"] = own
+    if arguments.group:
+        credentials[":group"] = group_context(arguments.group)
+    if credentials:
         site = OscoreSiteWrapper(site, credentials)
     bind, transport, tls = ("127.0.0.1", arguments.port), "udp6", None
     if arguments.tcp:
@@ -90,6 +97,8 @@ if __name__ == "__main__":
     parser.add_argument("port", type=int)
     parser.add_argument("dns_port", type=int)
     parser.add_argument("--oscore", help="a folder with aiocoap's settings.json")
+    parser.add_argument("--edhoc", help="a NAME.gateway.edhoc")
+    parser.add_argument("--group", help="a NAME.gateway.group")
     parser.add_argument("--etag", action="store_true")
     parser.add_argument("--tcp", action="store_true")
     parser.add_argument("--tls", nargs=2, metavar=("CERTIFICATE", "KEY"))

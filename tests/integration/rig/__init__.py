@@ -25,7 +25,7 @@ from . import namespaces  # noqa: E402
 from .clock import Clock  # noqa: E402
 from .dns_server import DnsServer, addresses  # noqa: E402
 from .docd import Docd  # noqa: E402
-from .keys import Authority, oscore_pair, psk_file  # noqa: E402
+from .keys import Authority, keygen, oscore_pair, psk_file  # noqa: E402
 from .lab import MODES, Chain, Gateway, Lab  # noqa: E402
 from .nsd import Nsd  # noqa: E402
 from .ports import free_port  # noqa: E402
@@ -50,6 +50,7 @@ __all__ = [
     "docctl",
     "free_port",
     "getent",
+    "keygen",
     "namespaces",
     "oscore_pair",
     "plugin_env",

@@ -1,4 +1,4 @@
-"""Key files and certificates, made without docd's own code."""
+"""Key files and certificates. All but those of keygen() are made without docd's own code."""
 
 import ipaddress
 import secrets
@@ -9,6 +9,8 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from .programs import docctl
 
 
 def _write_secret(path, text):
@@ -45,6 +47,19 @@ def oscore_pair(folder, name="sensor", device_id=b"\x01", gateway_id=b""):
     device = write("device", device_id, gateway_id)
     gateway = write("gateway", gateway_id, device_id)
     return OscorePair(device, gateway, secret, salt, device_id, gateway_id)
+
+
+@dataclass
+class KeyPair:
+    device: Path
+    gateway: Path
+
+
+def keygen(kind, folder, name="sensor", *options):
+    """The files of `docctl keygen KIND FOLDER/NAME`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    docctl("keygen", kind, folder / name, *options, check=True)
+    return KeyPair(folder / f"{name}.device.{kind}", folder / f"{name}.gateway.{kind}")
 
 
 @dataclass

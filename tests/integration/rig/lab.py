@@ -8,12 +8,12 @@ from pathlib import Path
 
 from .dns_server import DnsServer
 from .docd import Docd
-from .keys import Authority, OscorePair, Psk, oscore_pair, psk_file
+from .keys import Authority, KeyPair, OscorePair, Psk, keygen, oscore_pair, psk_file
 from .nsd import Nsd
 from .ports import endpoint, free_port
 from .relay import Relay
 
-MODES = ("oscore", "psk", "certificate", "oscore+dtls")
+MODES = ("oscore", "psk", "certificate", "oscore+dtls", "edhoc", "group")
 GATEWAY_NAME = "doc.test"
 
 
@@ -27,6 +27,8 @@ class Gateway:
     oscore: OscorePair = None
     psk: Psk = None
     authority: Authority = None
+    edhoc: KeyPair = None
+    group: KeyPair = None
 
     @property
     def uri(self):
@@ -38,11 +40,15 @@ class Gateway:
         lines = ["[Upstream]", f"URI={self.scheme}://{endpoint(name, port or self.port)}/"]
         if self.oscore:
             lines.append(f"OSCORE={self.oscore.device}")
+        if self.edhoc:
+            lines.append(f"EDHOC={self.edhoc.device}")
+        if self.group:
+            lines.append(f"Group={self.group.device}")
         if self.psk:
             lines.append(f"PSK={self.psk.path}")
         if self.authority:
             lines += [f"Address={host}", f"CA={self.authority.path}"]
-        if not (self.oscore or self.psk or self.authority):
+        if not (self.oscore or self.edhoc or self.group or self.psk or self.authority):
             lines.append("Unprotected=yes")
         return "\n".join(lines) + "\n"
 
@@ -99,11 +105,19 @@ class Lab(contextlib.ExitStack):
         """
         assert mode in (*MODES, "unprotected")
         keys = self._folder("keys")
-        gateway = Gateway("coap" if mode in ("oscore", "unprotected") else "coaps", free_port())
+        gateway = Gateway(
+            "coaps" if mode in ("psk", "certificate", "oscore+dtls") else "coap", free_port()
+        )
         lines = ["[Listen]", f"URI={gateway.uri}"]
         if mode in ("oscore", "oscore+dtls"):
             gateway.oscore = oscore_pair(keys)
             lines.append(f"OSCORE={gateway.oscore.gateway}")
+        if mode == "edhoc":
+            gateway.edhoc = keygen(mode, keys)
+            lines.append(f"EDHOC={keys}")
+        if mode == "group":
+            gateway.group = keygen(mode, keys)
+            lines.append(f"Group={keys}")
         if mode in ("psk", "oscore+dtls"):
             gateway.psk = psk_file(keys)
             lines.append(f"PSK={gateway.psk.path}")
@@ -115,6 +129,14 @@ class Lab(contextlib.ExitStack):
         lines += [listen, "[Upstream]", f"URI={dns.uri}", "[Resolver]", resolver]
         gateway.docd = self.docd("\n".join(lines), name="gateway", **options)
         return gateway
+
+    def proxy(self, origin_port):
+        """A docd without keys that forwards to that port. It listens on its attribute `port`."""
+        port = free_port()
+        config = f"[Listen]\nURI=coap://127.0.0.1:{port}/\nProxyTo=coap://127.0.0.1:{origin_port}"
+        proxy = self.docd(config, name="proxy")
+        proxy.port = port
+        return proxy
 
     def chain(self, mode, dns=None, *, upstream="", resolver="", listen="", **options):
         """A Chain; `dns` is by default an empty DnsServer.
