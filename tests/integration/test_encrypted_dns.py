@@ -3,6 +3,7 @@
 import json
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -194,6 +195,21 @@ def test_a_slow_name_costs_no_handshake(lab, transport):
     before = upstream_counter(stub, "handshakes")
     server.dns.delay = 3.5
     assert_resolves(stub, 1)
+    assert upstream_counter(stub, "handshakes") == before
+
+
+def test_a_stub_that_was_held_up_keeps_its_session(lab):
+    """Its retry and its check for silence then fall due together."""
+    server, _, stub = stub_behind_relay(lab, "dtls-psk")
+    assert_resolves(stub, 0)
+    before, client = upstream_counter(stub, "handshakes"), Client(lab, stub)
+    server.dns.delay = 2.5
+    client.send("n1.test")
+    wait_until(lambda: server.dns.asked("n1.test"))
+    stub.process.send_signal(signal.SIGSTOP)
+    time.sleep(1.5)
+    stub.process.send_signal(signal.SIGCONT)
+    assert addresses(client.receive()) == [address_of(1)]
     assert upstream_counter(stub, "handshakes") == before
 
 

@@ -179,6 +179,7 @@ void requests_start_over(struct encrypted *e, const char *failure)
     }
     /* A callback may start a request, and that must not keep this loop going. */
     for (size_t left = e->by_id.count; failure && left > 0 && !TAILQ_EMPTY(&e->waiting); left--)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): an ended request has left the queue
         request_fail(TAILQ_FIRST(&e->waiting), failure);
 }
 

@@ -227,7 +227,8 @@ static const char *explain_silence(const struct encrypted *e)
 static void on_silence(void *user)
 {
     struct encrypted *e = user;
-    bool is_stuck = TAILQ_EMPTY(&e->sent) && !TAILQ_EMPTY(&e->waiting);
+    /* The carrier was offered a request and takes none, as when a server grants no streams. */
+    bool is_stuck = TAILQ_EMPTY(&e->sent) && !TAILQ_EMPTY(&e->waiting) && !timer_is_set(&e->work);
 
     if (!e->established || e->probed || is_stuck) {
         encrypted_break(e, false, explain_silence(e));
