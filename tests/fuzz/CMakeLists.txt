@@ -1,0 +1,20 @@
+# Built by scripts/fuzz, which gives the compiler's flags. Other builds only record how to compile
+# these files, for clang-tidy.
+
+# The daemon without its clock, sockets and stored state, for which fake_*.c stand in.
+get_target_property(sources daemon SOURCES)
+list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/(sequence|state))\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/system/(activation|sockets|user)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/listen/(udp|stream|dns|nss.*)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(upstream|quic|listen/encrypted)/")
+find_package(OpenSSL 3.0 REQUIRED)
+add_library(fuzzed_daemon STATIC ${sources} ../../nss/output.c ../unit/support/nonces.c)
+target_include_directories(fuzzed_daemon SYSTEM PUBLIC ${DEPS_INCLUDE_DIRS})
+target_link_libraries(fuzzed_daemon PUBLIC doc ${DEPS_LDFLAGS} OpenSSL::SSL)
+set_target_properties(fuzzed_daemon PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(fuzz ${sources})
+target_link_libraries(fuzz PRIVATE fuzzed_daemon)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer
+                    LINKER:--wrap=getrandom,--wrap=random_u32,--wrap=value_to_path)

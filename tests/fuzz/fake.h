@@ -1,0 +1,49 @@
+/* The daemon's surroundings, in memory and the same on every run. Nothing here opens a socket. */
+#ifndef TESTS_FUZZ_FAKE_H
+#define TESTS_FUZZ_FAKE_H
+
+#include "daemon/listen/listener.h"
+#include "tests/fuzz/fuzz.h"
+
+/* fake_system.c: the clock, random numbers, sequence numbers, users and paths. */
+
+void system_reset(void);
+/* Fires the timers that fall due. */
+void clock_advance(uint64_t ms);
+size_t timer_count(void);
+
+/* fake_sockets.c: one UDP socket, and one stream server with one connection. */
+
+/* The first two are within Allow=. */
+enum { PEER_COUNT = 4, ALLOWED_PEER_COUNT = 2 };
+
+extern void (*on_datagram_sent)(size_t peer, struct piece datagram);
+void datagram_deliver(size_t peer, struct piece datagram);
+
+extern void (*on_stream_written)(struct piece bytes);
+void stream_connect(bool privileged);
+/* Returns how many bytes the server took; none once it has finished the connection. */
+size_t stream_deliver(struct piece bytes);
+bool stream_is_held(void);
+
+/* fake_upstream.c: requests stay open until one of these ends the oldest. */
+
+/* Empty if none is open. */
+struct piece upstream_oldest_query(void);
+/* An empty or unfitting message makes the request fail, as a transport would. */
+void upstream_answer(struct piece message);
+/* The response to a query, with `count` records of four bytes: 3, `mark`, a letter of the name, an
+ * index. */
+struct piece upstream_make_response(struct piece query, uint8_t count, uint8_t mark, uint32_t ttl);
+/* Lets the input choose: a failure, a made response, or the question and any bytes. */
+void upstream_answer_from(struct doc_reader *input);
+void upstream_seed_sample(size_t index);
+
+/* fake_service.c: a resolver with one upstream, and the settings of a gateway. */
+
+struct service *service_start(void);
+const struct listen_config *service_gateway_config(void);
+/* Free the listeners first. Checks that no timer or request is left. */
+void service_stop(void);
+
+#endif

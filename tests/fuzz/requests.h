@@ -1,0 +1,30 @@
+/* CoAP requests for seeds, and the one OSCORE key of all targets. */
+#ifndef TESTS_FUZZ_REQUESTS_H
+#define TESTS_FUZZ_REQUESTS_H
+
+#include "src/oscore/oscore.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { REQUEST_COUNT = 48, DATAGRAM_MAX = 1500 };
+
+/* Unprotected requests for "/", with each method and format, Observe, blocks and a proxy. */
+struct piece sample_request(size_t index);
+
+#define GATEWAY_KEY_FILE                                                                           \
+    "master_secret,ascii,\"0123456789abcdef\"\nsender_id,hex,\"\"\nrecipient_id,hex,\"01\"\n"
+
+const struct doc_oscore_context *device_context(void);
+const struct doc_oscore_context *gateway_context(void);
+
+/*
+ * Ends the outer message, and adds the code and all that follows the token of `plain` as its
+ * ciphertext, whether or not that is well-formed. Empty if `plain` has no whole header.
+ */
+struct piece protect(struct doc_coap_writer *w, struct piece plain,
+                     const struct doc_oscore_context *context,
+                     const struct doc_oscore_binding *binding);
+/* The same for a whole request from the device, with the header of `plain`. */
+struct piece protect_request(struct piece plain, uint64_t sequence,
+                             struct doc_oscore_binding *binding);
+
+#endif
