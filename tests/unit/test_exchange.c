@@ -211,6 +211,135 @@ static void nothing_unprotected_ends_a_protected_exchange(void **state)
     assert_int_equal(c.x.body_len, 0);
 }
 
+static void a_name_that_points_into_a_ttl_is_checked_with_max_age_added(void **state)
+{
+    struct bytes query = from_hex("0000 0100 0001 0000 0000 0000 016100 0005 0001");
+    struct bytes answer = from_hex("0000 8180 0001 0001 0000 0000 016100 0005 0001"
+                                   "c00c 0005 0001 00000000 0002 c01c");
+
+    (void)state;
+    assert_int_equal(doc_exchange_accept_answer(answer.data, answer.len, query.data, query.len, 0),
+                     DOC_OK);
+    assert_int_equal(doc_exchange_accept_answer(answer.data, answer.len, query.data, query.len, 60),
+                     DOC_MALFORMED);
+}
+
+static void too_large_starts_again_in_smaller_blocks(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, SIXTEEN "aa");
+    expect_request(&c, "05" FORMAT "ff" SIXTEEN "aa");
+    assert_int_equal(respond(&c, "8d d00e"), DOC_AGAIN);
+    expect_request(&c, "05" FORMAT "d10208 d1fc07 ff" SIXTEEN);
+    assert_int_equal(respond(&c, "5f"), DOC_MALFORMED);
+}
+
+static void a_transfer_starts_again_only_a_few_times(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, "aa");
+    for (int restarts = 0; restarts <= 4; restarts++) {
+        c.attempt.step = c.x.step;
+        assert_int_equal(respond(&c, "45 4101 d10608 ff" SIXTEEN), DOC_AGAIN);
+        c.attempt.step = c.x.step;
+        assert_int_equal(respond(&c, "88"), restarts < 4 ? DOC_AGAIN : DOC_REFUSED);
+    }
+}
+
+static void blocks_without_an_etag_need_a_request_tag(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, "aa");
+    expect_request(&c, "05" FORMAT "ff aa");
+    assert_int_equal(respond(&c, "45 d10a08 ff" SIXTEEN), DOC_AGAIN);
+    expect_request(&c, "05" FORMAT "e1000b07 ff aa");
+    assert_int_equal(respond(&c, "45 d10a08 ff" SIXTEEN), DOC_AGAIN);
+    assert_int_equal(c.x.body_len, 16);
+}
+
+static void get_carries_the_query_in_the_uri(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, "000000");
+    c.endpoint.method = DOC_COAP_GET;
+    expect_request(&c, "01 d802 646e733d41414141");
+    c.x.request_format = DOC_FORMAT_DNS_CBOR;
+    expect_request(&c, "01 d802 646e733d41414141 2135");
+}
+
+static void endless_challenges_end_the_exchange(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, "aa");
+    for (uint8_t echoes = 0; echoes <= 8; echoes++) {
+        c.attempt.echoes = echoes;
+        assert_int_equal(respond(&c, "81 d1ef99"), echoes < 8 ? DOC_AGAIN : DOC_REFUSED);
+    }
+}
+
+static void an_answer_must_repeat_the_one_question(void **state)
+{
+    static const char *const others[] = {
+        "0000 8180 0000 0000 0000 0000",
+        "0000 8180 0001 0000 0000 0000 016100 0002 0001",
+        "0000 8180 0001 0000 0000 0000 016100 0001 0003",
+        "0000 8180 0001 0000 0000 0000 016200 0001 0001",
+    };
+    struct bytes query = from_hex("0000 0100 0001 0000 0000 0000 016100 0001 0001");
+
+    (void)state;
+    for (size_t i = 0; i < sizeof others / sizeof others[0]; i++) {
+        struct bytes other = from_hex(others[i]);
+
+        assert_int_equal(
+            doc_exchange_accept_answer(other.data, other.len, query.data, query.len, 0),
+            DOC_MISMATCH);
+    }
+}
+
+static void options_of_an_impossible_size_are_ignored(void **state)
+{
+    struct client c;
+
+    (void)state;
+    begin(&c, "aa");
+    assert_int_equal(respond(&c, "81 d0ef"), DOC_REFUSED);
+    assert_int_equal(respond(&c, "81 ddef23" SIXTEEN SIXTEEN SIXTEEN), DOC_REFUSED);
+    assert_int_equal(c.endpoint.echo_len, 0);
+    assert_int_equal(respond(&c, "44 49 010203040506070809 83010229 ff bb"), DOC_OK);
+    assert_int_equal(c.x.etag.len, 0);
+    assert_int_not_equal(c.x.body_format, DOC_FORMAT_DNS);
+}
+
+static void a_request_that_cannot_be_made_has_no_length(void **state)
+{
+    static const struct doc_oscore_context context = { .sender_id.len = 1 };
+    struct doc_coap_header header = { 0 };
+    struct client c;
+    uint8_t out[64];
+    size_t len;
+
+    (void)state;
+    begin(&c, "aa");
+    assert_int_equal(doc_exchange_write(&c.x, &header, 0, out, 8, &len, &c.attempt), DOC_NO_SPACE);
+    assert_int_equal(len, 0);
+    c.endpoint.oscore = &context;
+    assert_int_equal(doc_exchange_write(&c.x, &header, DOC_OSCORE_SEQUENCE_MAX + 1, out, sizeof out,
+                                        &len, &c.attempt),
+                     DOC_KEY_EXHAUSTED);
+    assert_int_equal(len, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +351,15 @@ int main(void)
         cmocka_unit_test(echo_is_repeated_until_it_gets_through),
         cmocka_unit_test(old_notifications_are_ignored),
         cmocka_unit_test(nothing_unprotected_ends_a_protected_exchange),
+        cmocka_unit_test(a_name_that_points_into_a_ttl_is_checked_with_max_age_added),
+        cmocka_unit_test(too_large_starts_again_in_smaller_blocks),
+        cmocka_unit_test(a_transfer_starts_again_only_a_few_times),
+        cmocka_unit_test(blocks_without_an_etag_need_a_request_tag),
+        cmocka_unit_test(get_carries_the_query_in_the_uri),
+        cmocka_unit_test(endless_challenges_end_the_exchange),
+        cmocka_unit_test(an_answer_must_repeat_the_one_question),
+        cmocka_unit_test(options_of_an_impossible_size_are_ignored),
+        cmocka_unit_test(a_request_that_cannot_be_made_has_no_length),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
