@@ -10,7 +10,7 @@
 void system_reset(void);
 /* Fires the timers that fall due. */
 void clock_advance(uint64_t ms);
-size_t timer_count(void);
+bool has_timers(void);
 
 /* fake_sockets.c: one UDP socket, and one stream server with one connection. */
 

@@ -53,5 +53,5 @@ const struct listen_config *service_gateway_config(void)
 void service_stop(void)
 {
     resolver_free(service.resolver);
-    CHECK(timer_count() == 0 && upstream_oldest_query().len == 0);
+    CHECK(!has_timers() && upstream_oldest_query().len == 0);
 }

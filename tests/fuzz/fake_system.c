@@ -12,9 +12,12 @@ uint32_t __wrap_random_u32(void);
 char *__real_value_to_path(const char *text, const char *folder, struct error *error);
 char *__wrap_value_to_path(const char *text, const char *folder, struct error *error);
 
-struct sd_event_source {
-    LIST_ENTRY(sd_event_source) link;
-    struct timer *timer;
+/* Found by the timer's address, whatever the real loop keeps inside it. */
+struct alarm {
+    LIST_ENTRY(alarm) link;
+    const struct timer *timer;
+    void (*fire)(void *user);
+    void *user;
     uint64_t when_ms; /* UINT64_MAX when stopped */
 };
 
@@ -23,7 +26,7 @@ struct sequence {
     uint64_t limit;
 };
 
-static LIST_HEAD(, sd_event_source) timers;
+static LIST_HEAD(, alarm) alarms;
 static uint64_t clock_ms, random_state, next_number;
 
 void system_reset(void)
@@ -43,13 +46,13 @@ uint64_t now_us(void)
     return clock_ms * 1000;
 }
 
-static sd_event_source *first_due(uint64_t until_ms)
+static struct alarm *first_due(uint64_t until_ms)
 {
-    sd_event_source *source, *first = NULL;
+    struct alarm *alarm, *first = NULL;
 
-    LIST_FOREACH(source, &timers, link)
-        if (source->when_ms <= (first ? first->when_ms : until_ms))
-            first = source;
+    LIST_FOREACH(alarm, &alarms, link)
+        if (alarm->when_ms <= (first ? first->when_ms : until_ms))
+            first = alarm;
     return first;
 }
 
@@ -57,37 +60,44 @@ void clock_advance(uint64_t ms)
 {
     uint64_t until_ms = clock_ms + ms;
 
-    for (sd_event_source *due; (due = first_due(until_ms));) {
+    for (struct alarm *due; (due = first_due(until_ms));) {
         clock_ms = due->when_ms > clock_ms ? due->when_ms : clock_ms;
         due->when_ms = UINT64_MAX;
-        due->timer->fire(due->timer->user);
+        due->fire(due->user);
     }
     clock_ms = until_ms;
 }
 
-size_t timer_count(void)
+bool has_timers(void)
 {
-    const sd_event_source *source;
-    size_t count = 0;
+    return !LIST_EMPTY(&alarms);
+}
 
-    LIST_FOREACH(source, &timers, link)
-        count++;
-    return count;
+static struct alarm *alarm_of(const struct timer *timer)
+{
+    struct alarm *alarm = LIST_FIRST(&alarms);
+
+    while (alarm && alarm->timer != timer)
+        alarm = LIST_NEXT(alarm, link);
+    return alarm;
 }
 
 bool timer_init(struct timer *timer, void (*fire)(void *user), void *user)
 {
-    *timer = (struct timer){ malloc(sizeof *timer->source), fire, user };
-    CHECK(timer->source);
-    *timer->source = (sd_event_source){ .timer = timer, .when_ms = UINT64_MAX };
-    LIST_INSERT_HEAD(&timers, timer->source, link);
+    struct alarm *alarm = malloc(sizeof *alarm);
+
+    CHECK(alarm && !alarm_of(timer));
+    *alarm = (struct alarm){ .timer = timer, .fire = fire, .user = user, .when_ms = UINT64_MAX };
+    LIST_INSERT_HEAD(&alarms, alarm, link);
     return true;
 }
 
 void timer_at(struct timer *timer, uint64_t when_ms)
 {
-    if (timer->source)
-        timer->source->when_ms = when_ms;
+    struct alarm *alarm = alarm_of(timer);
+
+    if (alarm)
+        alarm->when_ms = when_ms;
 }
 
 void timer_after(struct timer *timer, uint64_t delay_ms)
@@ -102,15 +112,18 @@ void timer_stop(struct timer *timer)
 
 bool timer_is_set(const struct timer *timer)
 {
-    return timer->source && timer->source->when_ms != UINT64_MAX;
+    const struct alarm *alarm = alarm_of(timer);
+
+    return alarm && alarm->when_ms != UINT64_MAX;
 }
 
 void timer_fini(struct timer *timer)
 {
-    if (timer->source)
-        LIST_REMOVE(timer->source, link);
-    free(timer->source);
-    timer->source = NULL;
+    struct alarm *alarm = alarm_of(timer);
+
+    if (alarm)
+        LIST_REMOVE(alarm, link);
+    free(alarm);
 }
 
 /* No descriptor ever gets ready. */
