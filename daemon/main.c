@@ -1,18 +1,21 @@
 /* docd: the command line, signals and the life of the process. */
+#include <errno.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/service.h"
 #include "daemon/system/activation.h"
 
-enum { EXIT_CONFIG = 2, KEEP_GOING = -1, DESCRIPTORS_WANTED = 65536 };
+enum { EXIT_CONFIG = 2, KEEP_GOING = -1, DESCRIPTORS_WANTED = 65536, MEMORY_PAUSE_US = 20000 };
 
 static const char usage[] =
     "Usage: docd [-c FILE] [--check] [-v]\n"
@@ -27,8 +30,6 @@ static const char usage[] =
     "      --version      show the version\n"
     "\n"
     "See docd(8) and docd.conf(5).\n";
-
-static const int handled_signals[] = { SIGHUP, SIGINT, SIGTERM };
 
 struct arguments {
     const char *path; /* NULL for the default */
@@ -69,14 +70,22 @@ static int parse_arguments(struct arguments *arguments, int argc, char **argv)
     return EXIT_CONFIG;
 }
 
-/* From the very start, so that an early SIGHUP waits for the loop and does not kill. */
-static void block_signals(void)
+static sigset_t handled_signals(void)
 {
     sigset_t set;
 
     sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        sigaddset(&set, handled_signals[i]);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    return set;
+}
+
+/* From the very start, so that an early SIGHUP waits for the loop and does not kill. */
+static void block_signals(void)
+{
+    sigset_t set = handled_signals();
+
     sigprocmask(SIG_BLOCK, &set, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
@@ -94,31 +103,52 @@ static void raise_descriptor_limit(void)
 
 struct process {
     struct service *service;
+    int signal_fd;
+    struct watch signals;
     bool is_stopping;
 };
 
-static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *user)
+static void on_signal(void *user, uint32_t events)
 {
     struct process *process = user;
+    struct signalfd_siginfo info;
     struct error error;
 
-    (void)source;
-    if (info->ssi_signo == SIGHUP)
+    (void)events;
+    if (read(process->signal_fd, &info, sizeof info) != sizeof info)
+        return;
+    if (info.ssi_signo == SIGHUP)
         (void)process->service->reload(process->service, &error); /* it logs */
     else
         process->is_stopping = true;
-    return 0;
 }
 
+/* Not sd_event_add_signal: that takes no more signals after one came while memory was short. */
 static bool watch_signals(struct process *process, struct error *error)
 {
-    int result = 0;
+    sigset_t set = handled_signals();
 
-    for (size_t i = 0; result >= 0 && i < COUNT_OF(handled_signals); i++)
-        result = sd_event_add_signal(loop_get(), NULL, handled_signals[i], on_signal, process);
-    if (result >= 0)
-        result = sd_event_set_watchdog(loop_get(), true);
-    return result >= 0 || fail(error, "cannot watch for signals: %s", strerror(-result));
+    process->signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (process->signal_fd < 0 ||
+        !watch_init(&process->signals, process->signal_fd, EPOLLIN, on_signal, process))
+        return fail(error, "cannot watch for signals: %s", strerror(errno));
+
+    int result = sd_event_set_watchdog(loop_get(), true);
+
+    return result >= 0 || fail(error, "cannot serve the watchdog: %s", strerror(-result));
+}
+
+/* The loop itself allocates. A timer that it then missed wakes it no more, so it must not wait. */
+static int run_once(void)
+{
+    int result = sd_event_run(loop_get(), UINT64_MAX);
+
+    while (result == -ENOMEM) {
+        log_limited(LOG_WARNING, "the event loop is out of memory, and waits for some");
+        (void)usleep(MEMORY_PAUSE_US);
+        result = sd_event_run(loop_get(), 0);
+    }
+    return result;
 }
 
 /* Not sd_event_exit: the parts still use the loop's timers while they shut down. */
@@ -127,7 +157,7 @@ static bool run_until_stopped(const struct process *process, struct error *error
     int result = 0;
 
     while (result >= 0 && !process->is_stopping)
-        result = sd_event_run(loop_get(), UINT64_MAX);
+        result = run_once();
     (void)sd_notify(false, "STOPPING=1\nSTATUS=stopping");
     return result >= 0 || fail(error, "the event loop failed: %s", strerror(-result));
 }
@@ -135,7 +165,7 @@ static bool run_until_stopped(const struct process *process, struct error *error
 /* Takes over the reference to the config, so that a reload can free its keys. */
 static bool serve(struct config *config, const char *path, struct error *error)
 {
-    struct process process = { 0 };
+    struct process process = { .signal_fd = -1 };
 
     raise_descriptor_limit();
     if (loop_init(error) && activation_init(error) && watch_signals(&process, error))
@@ -146,6 +176,9 @@ static bool serve(struct config *config, const char *path, struct error *error)
     if (process.service)
         service_stop(process.service);
     activation_fini();
+    watch_fini(&process.signals);
+    if (process.signal_fd >= 0)
+        close(process.signal_fd);
     loop_fini();
     return ok;
 }
