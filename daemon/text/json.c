@@ -1,6 +1,8 @@
 #include "daemon/text/json.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <printbuf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,7 +113,10 @@ const char *json_format(json_object *object)
 {
     if (!json_is_whole(object))
         return NULL;
-    return json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+    /* json-c leaves out what it has no memory for, be it the comma between two numbers. */
+    errno = 0;
+    const char *text = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
+    return errno == ENOMEM ? NULL : text;
 }
 
 json_object *json_parse_object(const char *text, int depth)
@@ -121,7 +126,10 @@ json_object *json_parse_object(const char *text, int depth)
     if (!tokener)
         return NULL;
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-    json_object *object = json_tokener_parse_ex(tokener, text, (int)len + 1);
+    /* Before 0.17, json-c drops part of a string when its buffer cannot grow. So it grows now. */
+    bool has_room = printbuf_memset(tokener->pb, 0, 0, (int)len + 1) == 0;
+    printbuf_reset(tokener->pb);
+    json_object *object = has_room ? json_tokener_parse_ex(tokener, text, (int)len + 1) : NULL;
     json_tokener_free(tokener);
     if (json_object_is_type(object, json_type_object))
         return object;
