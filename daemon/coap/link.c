@@ -1,5 +1,7 @@
 #include "daemon/coap/link.h"
 
+#include <sys/param.h>
+
 enum { PATIENCE_MIN_MS = 1000, PATIENCE_TIMEOUTS = 3, PATIENCE_DOUBLINGS_MAX = 3 };
 
 uint32_t link_patience_ms(const struct link *link)
@@ -12,13 +14,20 @@ uint32_t link_patience_ms(const struct link *link)
     return patience_ms > PATIENCE_MIN_MS ? patience_ms : PATIENCE_MIN_MS;
 }
 
-/* It grows, so that a link far slower than we thought gets the time to show it. */
+/*
+ * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
+ * session has shown how slow it is, a longer one would only delay the recovery from an outage.
+ */
 static void watch_silence(struct link *link, unsigned factor)
 {
     unsigned doublings =
         link->failures < PATIENCE_DOUBLINGS_MAX ? link->failures : PATIENCE_DOUBLINGS_MAX;
+    uint64_t plain_ms = (uint64_t)factor * link_patience_ms(link), wait_ms = plain_ms << doublings;
 
-    timer_after(&link->silence, (uint64_t)factor * link_patience_ms(link) << doublings);
+    if (link->opened_ms && link->first_heard_ms)
+        wait_ms =
+            MIN(wait_ms, plain_ms + PATIENCE_TIMEOUTS * (link->first_heard_ms - link->opened_ms));
+    timer_after(&link->silence, wait_ms);
 }
 
 static void drop(struct session **session)
@@ -33,6 +42,7 @@ static void set_current(struct link *link, struct session *session)
 {
     link->current = session;
     link->announced = link->answered = link->pinged = false;
+    link->opened_ms = link->first_heard_ms = 0;
     timer_stop(&link->silence);
 }
 
@@ -167,6 +177,8 @@ static void session_heard(void *user, struct session *session)
     if (session != link->current)
         return;
     link->pinged = false;
+    if (!link->first_heard_ms)
+        link->first_heard_ms = now_ms();
     if (link->busy || !is_ready(session))
         watch_silence(link, 2);
     else
@@ -221,6 +233,7 @@ struct session *link_session(struct link *link)
     if (!address)
         return NULL;
     set_current(link, session_new(&link->session_settings, address, &error));
+    link->opened_ms = now_ms();
     if (link->current)
         watch_silence(link, 2);
     else

@@ -32,8 +32,9 @@ struct link {
     struct session_settings session_settings;
     struct session *current, *previous;
     struct timer changed, silence, pause;
-    bool announced, answered, pinged; /* each about the current session */
-    unsigned failures;                /* sessions in a row that brought no answer */
+    bool announced, answered, pinged;   /* each about the current session */
+    uint64_t opened_ms, first_heard_ms; /* likewise; 0 if unknown */
+    unsigned failures;                  /* sessions in a row that brought no answer */
 };
 
 /* Fill in the first four fields of a zeroed link first. */

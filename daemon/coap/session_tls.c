@@ -4,6 +4,9 @@
 
 enum { CONTEXTS_PER_LIBCOAP = 2 }; /* one for DTLS, one for TLS */
 
+/* Noise can spoil a DTLS handshake for good, and must not keep it alive as well. */
+enum { FLIGHT_REPLIES_MAX = 8 };
+
 /* libcoap keeps its SSL_CTXs to itself, but OpenSSL tells ex_data owners of each new one. */
 struct capture {
     SSL_CTX *contexts[CONTEXTS_PER_LIBCOAP];
@@ -49,7 +52,7 @@ static void count_bytes(struct session_tls *tls, bool sent, size_t len)
                            .summary = datagrams ? "DTLS handshake" : "TLS handshake" };
 
     settings->events->handshake(settings->user, &trace);
-    if (!sent)
+    if (!sent && (!datagrams || tls->flight_replies++ < FLIGHT_REPLIES_MAX))
         settings->events->heard(settings->user, tls->session);
 }
 
@@ -76,6 +79,8 @@ static unsigned next_flight_wait_us(SSL *ssl, unsigned previous_us)
     tls->flight_tries = previous_us == 0 ? 1 : tls->flight_tries + 1;
     if (previous_us != 0)
         settings->traffic->retransmissions++;
+    else
+        tls->flight_replies = 0;
     return 1000 * settings->events->wait_ms(settings->user, tls->flight_tries);
 }
 

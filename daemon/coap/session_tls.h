@@ -13,7 +13,7 @@ struct session_tls {
     const struct session_settings *settings;
     struct session *session;
     void (*libcoap_info)(const SSL *ssl, int where, int value);
-    unsigned flight_tries;
+    unsigned flight_tries, flight_replies;
     bool established, untrusted;
     struct error alert;   /* empty unless a fatal one went either way */
     size_t written, read; /* record bytes since the session last took them */
