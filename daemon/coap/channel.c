@@ -35,6 +35,7 @@ struct channel_request {
     unsigned try_number; /* within the present step */
     unsigned excused;    /* of those tries, how many did not lengthen the wait */
     uint64_t retry_ms;
+    struct turn_taker taker;
 };
 
 TAILQ_HEAD(request_queue, channel_request);
@@ -44,6 +45,7 @@ struct channel {
     struct doc_pacing pacing;
     struct link link;
     struct tries tries;
+    struct turns turns;
     struct timer pump;
     LIST_HEAD(, channel_request) requests;
     struct request_queue queues[STATE_COUNT];
@@ -183,6 +185,23 @@ static void send_try(struct channel_request *request, struct session *session)
         await_answer(request);
 }
 
+static struct channel_request *take_turn(struct channel *channel)
+{
+    struct channel_request *next = TAILQ_FIRST(&channel->queues[QUEUED]), *request;
+    uint64_t highest = 0;
+
+    TAILQ_FOREACH(request, &channel->queues[QUEUED], in_state) {
+        uint64_t claim = turns_claim(&channel->turns, request->taker);
+
+        if (claim > highest) {
+            highest = claim;
+            next = request;
+        }
+    }
+    turns_take(&channel->turns, next->taker);
+    return next;
+}
+
 static void on_pump(void *user)
 {
     struct channel *channel = user;
@@ -193,7 +212,7 @@ static void on_pump(void *user)
 
         if (!session)
             break;
-        send_try(TAILQ_FIRST(&channel->queues[QUEUED]), session);
+        send_try(take_turn(channel), session);
     }
     callbacks_done(channel);
 }
@@ -417,6 +436,11 @@ struct channel_request *channel_request_new(struct channel *channel,
     enter(request, QUEUED);
     pump_soon(channel);
     return request;
+}
+
+void channel_request_set_taker(struct channel_request *request, struct turn_taker taker)
+{
+    request->taker = taker;
 }
 
 void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns)

@@ -6,6 +6,7 @@
 #define DOCD_COAP_CHANNEL_H
 
 #include "daemon/base/traffic.h"
+#include "daemon/base/turns.h"
 #include "daemon/config/config.h"
 #include "src/exchange/exchange.h"
 
@@ -70,6 +71,8 @@ bool channel_distrusts_server(const struct channel *channel);
 struct channel_request *channel_request_new(struct channel *channel,
                                             const struct channel_request_ops *ops,
                                             trace_fn *on_trace, void *user);
+/* Says whose turns the request uses while the window is full. */
+void channel_request_set_taker(struct channel_request *request, struct turn_taker taker);
 /* From within `read`: traces the response, given the shares that only the owner can know. */
 void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns);
 /* Safe from within any callback. */

@@ -253,7 +253,9 @@ void stream_write(struct stream *stream, const void *bytes, size_t len)
     } else if (buffer_reserve(output, len - sent, stream->server->protocol->output_max)) {
         memcpy(output->bytes + output->end, (const uint8_t *)bytes + sent, len - sent);
         output->end += len - sent;
-    } else {
+    } else if (!stream->broken) {
+        log_limited(LOG_WARNING,
+                    "closed a connection: its client does not read, or memory is short");
         stream->broken = true;
     }
     schedule(stream);
@@ -355,7 +357,7 @@ static void admit(struct stream_server *server, int fd, const struct address *re
     if (identify(fd, remote, &peer) && make_room(server, &peer))
         stream = malloc(sizeof *stream);
     if (!stream) {
-        log_limited(LOG_WARNING, "refused a connection: too many are open");
+        log_limited(LOG_WARNING, "refused a connection: too many are open, or memory is short");
         close(fd);
         return;
     }

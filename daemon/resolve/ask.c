@@ -38,7 +38,7 @@ static void ask_upstream(struct resolver *resolver, const struct flight_request 
         flight_refresh(resolver, request);
         respond_failure(resolver, query, request->key, FAILURE_UPSTREAM, "the upstream is down");
     } else if (!flight_ask(resolver, request, handle)) {
-        log_limited(LOG_WARNING, "refused a lookup: too many are open");
+        log_limited(LOG_WARNING, "refused a lookup: too many are open, or memory is short");
         respond_failure(resolver, query, request->key, FAILURE_OVERLOAD,
                         "too many lookups are open");
     }

@@ -52,7 +52,9 @@ static void start(struct attempts *attempts, struct server *server)
 {
     struct resolver *resolver = attempts->resolver;
     struct attempt *attempt = malloc(sizeof *attempt);
-    struct upstream_query query = { .on_reply = on_reply, .user = attempt };
+    struct upstream_query query = { .on_reply = on_reply,
+                                    .user = attempt,
+                                    .taker = attempts->taker };
     struct error error;
 
     attempts->last_tried = server;

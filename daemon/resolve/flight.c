@@ -336,8 +336,11 @@ static struct flight *flight_new(struct resolver *resolver, const struct flight_
         .resolver = resolver,
         .key = *request->key,
         .holder = holder,
-        .attempts = { resolver, *request->key, on_reply,
-                      request->query->on_trace ? on_trace : NULL },
+        .attempts = { resolver,
+                      *request->key,
+                      on_reply,
+                      request->query->on_trace ? on_trace : NULL,
+                      { holder.client_slot, holder.port_slot } },
         .deadline_ms = now_ms() + resolver_settings(resolver)->timeout_ms,
         .first_lookup_due_ms = NEVER,
     };

@@ -3,6 +3,7 @@
 #define DOCD_UPSTREAM_H
 
 #include "daemon/base/traffic.h"
+#include "daemon/base/turns.h"
 #include "daemon/config/config.h"
 
 /* Means something to the upstream that made it, and is kept with the cached answer. */
@@ -30,7 +31,8 @@ struct upstream_query {
     const uint8_t *cached;
     size_t cached_len;
     struct validator validator;
-    bool observe; /* ask for changes too, where the transport can */
+    bool observe;            /* ask for changes too, where the transport can */
+    struct turn_taker taker; /* who asks */
     void (*on_reply)(void *user, const struct upstream_reply *reply);
     trace_fn *on_trace; /* or NULL */
     void *user;

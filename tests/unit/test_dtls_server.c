@@ -12,11 +12,13 @@ struct bench {
     struct address address;
     struct traffic traffic;
     struct dtls_server *server;
+    struct credentials credentials;
     SSL_CTX *ctx;
     SSL *clients[CLIENTS];
 };
 
 static struct psk psk = { .identity = "sensor", .key = "0123456789abcdef", .key_len = 16 };
+static const struct psk_keys keys = { .items = &psk, .count = 1 };
 
 static unsigned give_psk(SSL *ssl, const char *hint, char *identity, unsigned identity_cap,
                          unsigned char *key, unsigned key_cap)
@@ -71,7 +73,6 @@ static void choose_port(struct address *address)
 
 static int set_up(void **state)
 {
-    static const struct psk_keys keys = { .items = &psk, .count = 1 };
     static const struct credentials none;
     static struct bench bench;
     struct error error;
@@ -99,6 +100,7 @@ static int tear_down(void **state)
     for (size_t i = 0; i < CLIENTS; i++)
         SSL_free(bench->clients[i]);
     SSL_CTX_free(bench->ctx);
+    credentials_fini(&bench->credentials);
     loop_fini();
     return 0;
 }
@@ -154,6 +156,36 @@ static void longest_silent_session_is_closed(void **state)
     assert_int_equal(bench->traffic.handshakes, 3);
 }
 
+static struct credentials new_credentials(void)
+{
+    struct credentials made = { .chain = sk_X509_new_null(), .private_key = EVP_EC_gen("P-256") };
+    X509 *certificate = X509_new();
+
+    X509_gmtime_adj(X509_getm_notBefore(certificate), 0);
+    X509_gmtime_adj(X509_getm_notAfter(certificate), 3600);
+    X509_set_pubkey(certificate, made.private_key);
+    assert_true(X509_sign(certificate, made.private_key, EVP_sha256()));
+    sk_X509_push(made.chain, certificate);
+    return made;
+}
+
+static void anonymous_session_is_closed_before_a_more_silent_one(void **state)
+{
+    struct bench *bench = *state;
+    struct error error;
+
+    bench->credentials = new_credentials();
+    assert_true(dtls_server_reload(bench->server, &(struct dtls_keys){ &keys, &bench->credentials },
+                                   &error));
+    for (size_t i = 0; i <= LIMIT; i++) {
+        assert_true(SSL_set_cipher_list(bench->clients[i], i == 1 ? "ECDSA" : "PSK"));
+        send_flights(bench, i, 3);
+        assert_true(is_served(bench, i));
+    }
+    assert_false(is_served(bench, 1));
+    assert_true(is_served(bench, 0));
+}
+
 static void oldest_handshake_is_dropped_and_no_session(void **state)
 {
     struct bench *bench = *state;
@@ -188,6 +220,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(longest_silent_session_is_closed, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(anonymous_session_is_closed_before_a_more_silent_one,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(oldest_handshake_is_dropped_and_no_session, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(hello_without_a_cookie_takes_no_room_and_gets_little,

@@ -238,8 +238,10 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
         held_answer_set(&r->held, query->cached, query->cached_len, &query->validator);
     begin_exchange(r, query->observe);
     r->carrier = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
-    if (r->carrier)
+    if (r->carrier) {
+        channel_request_set_taker(r->carrier, query->taker);
         return &r->request;
+    }
     request_free(r);
     fail(error, "too many lookups are under way");
     return NULL;
