@@ -16,6 +16,7 @@ enum {
     RECEIVE_MAX = DOC_DNS_MESSAGE_MAX + 1024, /* over TCP an answer may come in one message */
     HANDSHAKE_RETRANSMISSIONS_MAX = 30,
     EMPTY_MESSAGE_LEN = 4,
+    READS_PER_WAKE_UP = 16, /* libcoap reads one datagram at a time */
 };
 
 struct session {
@@ -205,18 +206,32 @@ static void follow_state(struct session *session)
     set_state(session, SESSION_READY);
 }
 
+/* Not coap_io_process, which would set libcoap's timer twice for every datagram. */
+static bool serve_events(struct session *session)
+{
+    struct epoll_event events[2]; /* of the socket and of the timer */
+    int count = epoll_wait(coap_context_get_coap_fd(session->context), events, COUNT_OF(events), 0);
+
+    if (count <= 0)
+        return false;
+    /* OpenSSL takes an error that others left in its queue for one of this session's. */
+    if (session->secure)
+        ERR_clear_error();
+    active = session;
+    coap_io_do_epoll(session->context, events, (size_t)count);
+    active = NULL;
+    follow_state(session);
+    return true;
+}
+
 static void on_ready(void *user, uint32_t events)
 {
     struct session *session = user;
 
     (void)events;
-    /* OpenSSL takes an error that others left in its queue for one of this session's. */
-    if (session->secure)
-        ERR_clear_error();
-    active = session;
-    coap_io_process(session->context, COAP_IO_NO_WAIT);
-    active = NULL;
-    follow_state(session);
+    for (int i = 0; i < READS_PER_WAKE_UP && session->state < SESSION_BROKEN; i++)
+        if (!serve_events(session))
+            break;
 }
 
 /* libcoap sets the timer in its descriptor only when asked. */
