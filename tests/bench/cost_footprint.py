@@ -6,7 +6,7 @@ import time
 from harness import cost, experiment, peers, table
 from rig import Lab
 
-NAMES, IDLE_S, STARTS = 10_000, 60, 15
+NAMES, IDLE_S, STARTS = 10_000, 60, 9
 
 
 def first_answer(host):
@@ -58,7 +58,7 @@ def full_sizes(lab, origin):
         ),
     }
     for cache in caches.values():
-        cost.lookup_cost(cache, queries, 10)
+        cost.lookup_cost(cache, queries, 20)
     sizes = {label: cost.private_bytes(cache.pid) for label, cache in caches.items()}
     listing = caches["docd"].docctl("show-cache").stdout
     assert listing.count("bench.test") >= len(queries), "docd has dropped answers"

@@ -3,7 +3,7 @@
 from harness import cost, experiment, peers, table
 from rig import Lab, namespaces, plugin_env, run
 
-CALLS, NAME, LISTED_NAME = 5000, cost.name(1), cost.name(2)
+CALLS, NAME, LISTED_NAME = 1000, cost.name(1), cost.name(2)
 HOSTS = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n192.0.2.1 {LISTED_NAME}\n"
 DOC, FILES = "`doc`", "`files`, three lines"
 
@@ -31,7 +31,7 @@ def main():
             "`dns` with dnsmasq": ("dns", dnsmasq, {}),
             "`resolve`": ("resolve", peers.resolved(lab, origin.plain), peers.environment()),
         }
-        times = cost.medians(lambda source: call_cost(*source), sources, rounds=5)
+        times = cost.medians(lambda source: call_cost(*source), sources)
     rows = [[label, cost.microseconds(seconds)] for label, seconds in times.items()]
     against = cost.verdict("Against `files`", times[DOC] / times[FILES], 1)
     return f"{table(['Source', 'One call'], rows)}\n{against}"

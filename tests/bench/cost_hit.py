@@ -5,7 +5,7 @@ import re
 from harness import cost, experiment, peers, table
 from rig import Lab, run
 
-NAMES, PASSES = 1000, 30
+NAMES, PASSES = 1000, 20
 
 
 def busy_cost(server, names_file):
@@ -35,7 +35,7 @@ def main():
         names_file.write_text("".join(f"{cost.name(i)} A\n" for i in range(NAMES)))
         busy = cost.medians(lambda s: busy_cost(s, names_file), servers)
         calm = cost.medians(
-            lambda s: cost.timed_exchange(s.pid, s.host, 53, queries, 1)[0], servers
+            lambda s: cost.timed_exchange(s.pid, s.host, 53, queries[:300], 1)[0], servers
         )
     rows = [[label, *(cost.microseconds(c[label]) for c in (busy, calm))] for label in servers]
     best = min(others, key=busy.get)

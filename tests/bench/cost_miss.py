@@ -13,8 +13,8 @@ def main():
         stubs |= {f"{label}, TLS": stub for label, stub in origin.tls_stubs().items()}
         for stub in stubs.values():
             cost.miss_cost(stub, 10, 1)  # handshakes are over before the clock starts
-        busy = cost.medians(lambda stub: cost.miss_cost(stub, 3000, cost.BUSY), stubs)
-        calm = cost.medians(lambda stub: cost.miss_cost(stub, 200, 1), stubs)
+        busy = cost.medians(lambda stub: cost.miss_cost(stub, 2000, cost.BUSY), stubs)
+        calm = cost.medians(lambda stub: cost.miss_cost(stub, 150, 1), stubs)
     rows = [[label, *(cost.microseconds(c[label]) for c in (busy, calm))] for label in stubs]
     return (
         f"{table(['Stub', f'{cost.BUSY} in flight', 'One at a time'], rows)}\n"

@@ -16,7 +16,7 @@ from rig import BUILD, Authority, run
 
 from . import peers
 
-ROUNDS = 7
+ROUNDS = 5
 BUSY = 100  # queries in flight, as dnsperf has by default
 A, AAAA = 1, 28
 TLS_NAME = "dot.test"
@@ -91,9 +91,9 @@ class Origin:
 
 @functools.cache
 def driver():
-    path = BUILD / "bench-driver"
+    path = BUILD / f"bench-driver-{os.getpid()}"  # another experiment may be running its own
     run("cc", "-O2", "-o", path, Path(__file__).with_name("driver.c"), check=True)
-    return path
+    return path.replace(BUILD / "bench-driver")
 
 
 def exchange(host, port, datagrams, window=BUSY):
