@@ -39,10 +39,11 @@ struct piece upstream_make_response(struct piece query, uint8_t count, uint8_t m
 void upstream_answer_from(struct doc_reader *input);
 void upstream_seed_sample(size_t index);
 
-/* fake_service.c: a resolver with one upstream, and the settings of a gateway. */
+/* fake_service.c: a resolver with one upstream, and a gateway with every kind of key. */
 
 struct service *service_start(void);
-const struct listen_config *service_gateway_config(void);
+struct listener *gateway_open(struct service *self);
+struct listener *gateway_restart(struct service *self, struct listener *gateway, bool only_reload);
 /* Free the listeners first. Checks that no timer or request is left. */
 void service_stop(void);
 

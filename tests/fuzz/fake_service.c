@@ -2,12 +2,12 @@
 
 #include "daemon/base/loop.h"
 #include "tests/fuzz/fake.h"
-#include "tests/fuzz/requests.h"
+#include "tests/fuzz/keys.h"
 
 static const char settings[] =
     "[Resolver]\nHostsFile=\nSearch=example.org\nNDots=1\nCacheSize=64K\n"
     "[Listen]\nURI=coap://192.0.2.8\nOSCORE=a.oscore\n"
-    "Unprotected=yes\nAllow=192.0.2.0/31\n"
+    "EDHOC=a.edhoc\nGroup=a.group\nUnprotected=yes\nAllow=192.0.2.0/31\n"
     "[Upstream]\nURI=dns://192.0.2.53\n";
 
 static struct config *config;
@@ -30,7 +30,7 @@ struct service *service_start(void)
     struct error error;
 
     if (!config) {
-        file_write("a.oscore", GATEWAY_KEY_FILE, strlen(GATEWAY_KEY_FILE));
+        key_files_write();
         file_write("docd.conf", settings, strlen(settings));
         config = config_load("docd.conf", &error);
         if (!config)
@@ -45,9 +45,25 @@ struct service *service_start(void)
     return &service;
 }
 
-const struct listen_config *service_gateway_config(void)
+struct listener *gateway_open(struct service *self)
 {
-    return &config->listeners[0];
+    struct error error;
+    struct listener *gateway = doc_listener_new(self, &config->listeners[0], &error);
+
+    CHECK(gateway);
+    return gateway;
+}
+
+struct listener *gateway_restart(struct service *self, struct listener *gateway, bool only_reload)
+{
+    struct error error;
+
+    if (only_reload) {
+        CHECK(reload(self, &error) && gateway->ops->reload(gateway, &config->listeners[0], &error));
+        return gateway;
+    }
+    gateway->ops->free(gateway);
+    return gateway_open(self);
 }
 
 void service_stop(void)

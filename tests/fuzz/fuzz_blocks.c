@@ -131,11 +131,8 @@ static void take_step(struct doc_reader *input)
 
 static void run(struct doc_reader *input)
 {
-    struct error error;
-    struct service *service = service_start();
-    struct listener *listener = doc_listener_new(service, service_gateway_config(), &error);
+    struct listener *listener = gateway_open(service_start());
 
-    CHECK(listener);
     world = (struct world){ 0 };
     on_datagram_sent = on_sent;
     for (size_t i = 0; i < STEPS_MAX && has_input(input); i++)

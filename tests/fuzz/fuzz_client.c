@@ -239,7 +239,7 @@ static void seed_lookup(uint8_t settings, size_t sample)
 
 static void make_seeds(void)
 {
-    for (uint8_t settings = 0; settings < 2 * WITH_PROXY; settings++) {
+    for (uint8_t settings = 0; settings < 32; settings++) {
         doc_writer_u8(&seed, settings);
         seed_lookup(settings, settings % SAMPLE_COUNT);
         seed_save();

@@ -4,6 +4,7 @@
 #include "src/edhoc/schedule.h"
 #include "src/edhoc/transport.h"
 #include "src/wire/cbor.h"
+#include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"
 
@@ -11,9 +12,8 @@
 enum { CREDENTIAL = 0, PLAINTEXT_3 = 5, REQUEST, KIND_COUNT };
 
 static struct party {
-    uint8_t secret[DOC_CURVE_LEN], random[DOC_CURVE_LEN], ccs[DOC_CREDENTIAL_MAX];
+    uint8_t random[DOC_CURVE_LEN];
     struct doc_oscore_field id;
-    struct doc_credential credential;
     struct doc_edhoc after[5]; /* the session, once it has written or read that message */
 } responder, initiator;
 
@@ -25,23 +25,11 @@ static struct doc_span span_of(struct piece piece)
     return (struct doc_span){ piece.bytes, piece.len };
 }
 
-static void make_party(struct party *p, uint8_t number)
-{
-    struct doc_writer w = { p->ccs, sizeof p->ccs, 0, false };
-    struct doc_public_key key;
-
-    memset(p->secret, number, sizeof p->secret);
-    memset(p->random, 16 + number, sizeof p->random);
-    p->id = (struct doc_oscore_field){ 1, { number } };
-    CHECK(doc_curve_public_key(DOC_CURVE_P256, p->secret, &key) == DOC_OK);
-    doc_credential_put_for_agreement(&w, &key, (struct doc_span){ &number, 1 });
-    CHECK(doc_credential_read(&p->credential, (struct doc_span){ p->ccs, w.len }) == DOC_OK);
-}
-
 static const struct doc_credential *find(void *user, struct doc_span kid)
 {
-    const struct doc_credential *credential = user;
+    const struct doc_credential *credential = identity_of(DEVICE)->credential;
 
+    (void)user;
     return piece_is(piece_of(kid.bytes, kid.len), credential->kid.bytes, credential->kid.len)
                ? credential
                : NULL;
@@ -50,13 +38,13 @@ static const struct doc_credential *find(void *user, struct doc_span kid)
 static enum doc_edhoc_result write_message(struct doc_edhoc *e, int number, struct doc_writer *w)
 {
     const struct party *p = number % 2 ? &initiator : &responder;
-    struct doc_edhoc_identity own = { &p->credential, p->secret };
+    const struct doc_edhoc_identity *own = identity_of(number % 2 ? DEVICE : GATEWAY);
 
     if (number == 1)
         return doc_edhoc_write_1(e, p->random, &p->id, (struct doc_span){ 0 }, w);
     if (number == 2)
-        return doc_edhoc_write_2(e, p->random, &p->id, &own, w);
-    return number == 3 ? doc_edhoc_write_3(e, &own, w) : doc_edhoc_write_4(e, w);
+        return doc_edhoc_write_2(e, p->random, &p->id, own, w);
+    return number == 3 ? doc_edhoc_write_3(e, own, w) : doc_edhoc_write_4(e, w);
 }
 
 static enum doc_edhoc_result read_message(struct doc_edhoc *e, int number, struct piece message)
@@ -64,8 +52,8 @@ static enum doc_edhoc_result read_message(struct doc_edhoc *e, int number, struc
     if (number == 1)
         return doc_edhoc_read_1(e, span_of(message));
     if (number == 2)
-        return doc_edhoc_read_2(e, &responder.credential, span_of(message));
-    return number == 3 ? doc_edhoc_read_3(e, find, &initiator.credential, span_of(message))
+        return doc_edhoc_read_2(e, identity_of(GATEWAY)->credential, span_of(message));
+    return number == 3 ? doc_edhoc_read_3(e, find, NULL, span_of(message))
                        : doc_edhoc_read_4(e, span_of(message));
 }
 
@@ -78,8 +66,8 @@ static void shake_hands_once(void)
 {
     if (genuine_len[1] > 0)
         return;
-    make_party(&initiator, 1);
-    make_party(&responder, 2);
+    initiator = (struct party){ .random = { 1 }, .id = { 1, { 1 } } };
+    responder = (struct party){ .random = { 2 }, .id = { 1, { 2 } } };
     for (int n = 1; n <= 4; n++) {
         struct doc_writer w = { genuine[n], sizeof genuine[n], 0, false };
 
@@ -192,7 +180,8 @@ static void make_seeds(void)
     shake_hands_once();
     for (int n = 1; n <= 4; n++)
         save(n, genuine[n], genuine_len[n]);
-    save(CREDENTIAL, initiator.ccs, initiator.credential.ccs.len);
+    save(CREDENTIAL, identity_of(DEVICE)->credential->ccs.bytes,
+         identity_of(DEVICE)->credential->ccs.len);
     save(PLAINTEXT_3, "\1\x48.....mac\5\x41x", 13);
     CHECK(doc_coap_parse(&m, request.bytes, request.len) == DOC_OK);
     CHECK(doc_edhoc_combine(&m, (struct doc_span){ genuine[3], genuine_len[3] }, w.buf, w.cap,

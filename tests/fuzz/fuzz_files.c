@@ -3,10 +3,9 @@
 #include <string.h>
 
 #include "daemon/config/config.h"
+#include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"
-
-#define PSK_FILE "sensor:000102030405060708090a0b0c0d0e0f\n"
 
 static void check_reading(const char *name, bool (*load)(const char *, struct error *),
                           struct piece text)
@@ -32,7 +31,8 @@ static void check_reading(const char *name, bool (*load)(const char *, struct er
 static void check_protected(const struct uri *uri, const struct security *security, bool is_proxy)
 {
     if (uri->scheme == SCHEME_COAP)
-        CHECK(security->oscore.configured || security->unprotected || is_proxy);
+        CHECK(security->oscore.configured || security->edhoc.configured ||
+              security->group.configured || security->unprotected || is_proxy);
 }
 
 static bool load_config(const char *path, struct error *error)
@@ -54,10 +54,8 @@ static void run_config(struct doc_reader *input)
 {
     static bool has_keys;
 
-    if (!has_keys) {
-        file_write("a.oscore", GATEWAY_KEY_FILE, strlen(GATEWAY_KEY_FILE));
-        file_write("a.psk", PSK_FILE, strlen(PSK_FILE));
-    }
+    if (!has_keys)
+        key_files_write();
     has_keys = true;
     check_reading("docd.conf", load_config, take_rest(input));
 }
@@ -88,12 +86,34 @@ static bool load_psk(const char *path, struct error *error)
     return ok;
 }
 
+static bool load_edhoc(const char *path, struct error *error)
+{
+    struct edhoc_keys keys = { 0 };
+    bool ok = edhoc_keys_load(&keys, path, error);
+
+    CHECK(!ok || edhoc_keys_find(&keys, keys.items[0].credential.kid) == &keys.items[0]);
+    edhoc_keys_fini(&keys);
+    return ok;
+}
+
+static bool load_group(const char *path, struct error *error)
+{
+    struct group_keys keys = { 0 };
+    bool ok = group_keys_load(&keys, path, error);
+
+    CHECK(!ok || (keys.count == 1 && keys.items[0].group.server_secret));
+    group_keys_fini(&keys);
+    return ok;
+}
+
 static void run_keys(struct doc_reader *input)
 {
+    bool (*const loaders[])(const char *, struct error *) = { load_oscore, load_psk, load_edhoc,
+                                                              load_group };
     struct piece text = take_rest(input);
 
-    check_reading("a.oscore", load_oscore, text);
-    check_reading("a.psk", load_psk, text);
+    for (size_t i = 0; i < COUNT_OF(loaders); i++)
+        check_reading("a.key", loaders[i], text);
 }
 
 /* Each text as it is, and in UTF-16. */
@@ -116,7 +136,7 @@ static void make_config_seeds(void)
         "Search=a.org \\\n b.org\nNDots=2\nInstance=1/2\nSharedCache=no\nUser=docd\nHostsFile=\n",
         "[Listen]\nURI=coap://[::]:5683/dns\nOSCORE=a.oscore\nAllow=10.0.0.0/8, fd00::/8\n"
         "ProxyTo=coap://192.0.2.1\nTTLMode=subtract\n[Listen]\nURI=dns://127.0.0.1:53\n",
-        "[Listen]\nURI=coaps://0.0.0.0\nPSK=a.psk # a comment\n",
+        "[Listen]\nURI=coaps://0.0.0.0\nPSK=a.psk # a comment\nEDHOC=a.edhoc\nGroup=a.group\n",
         "[Upstream]\nURI=\"coap://doc.example/a%20b?c\"\nOSCORE=a.oscore\nAddress=[fe80::1%1]:5\n"
         "Proxy=coap://192.0.2.1\nMethod=GET\nBlockSize=64\nConfirmable=yes\nObserve=a.org\n",
         "[Upstream]\nURI=coaps+tcp://doc.example\nPSK=a.psk\nBootstrap=192.0.2.1\nFormat=cbor\n"
@@ -136,6 +156,10 @@ static void make_key_seeds(void)
     };
 
     seed_texts(texts, COUNT_OF(texts));
+    seed_text(edhoc_key_file());
+    seed_save();
+    seed_text(group_key_file());
+    seed_save();
 }
 
 FUZZ_TARGET(config, run_config, make_config_seeds)

@@ -126,27 +126,6 @@ static void settle(size_t peer, bool accept)
     send_from(peer, (struct sent){ .datagram = piece_of(empty, sizeof empty) });
 }
 
-static void open_listener(void)
-{
-    struct error error;
-
-    world.listener = doc_listener_new(world.service, service_gateway_config(), &error);
-    CHECK(world.listener);
-}
-
-static void restart(bool only_reload)
-{
-    struct error error;
-
-    if (only_reload) {
-        CHECK(world.service->reload(world.service, &error));
-        CHECK(world.listener->ops->reload(world.listener, service_gateway_config(), &error));
-    } else {
-        world.listener->ops->free(world.listener);
-        open_listener();
-    }
-}
-
 static void take_step(struct doc_reader *input)
 {
     uint8_t choice = doc_reader_u8(input);
@@ -168,7 +147,7 @@ static void take_step(struct doc_reader *input)
     else if (step == WAIT)
         clock_advance(UINT64_C(1) << doc_reader_u8(input) % 20);
     else if (step == RESTART)
-        restart(peer % 2);
+        world.listener = gateway_restart(world.service, world.listener, peer % 2);
 }
 
 static void run(struct doc_reader *input)
@@ -176,7 +155,7 @@ static void run(struct doc_reader *input)
     world = (struct world){ .service = service_start() };
     nonces.count = 0;
     on_datagram_sent = on_sent;
-    open_listener();
+    world.listener = gateway_open(world.service);
     for (size_t i = 0; i < STEPS_MAX && has_input(input); i++)
         take_step(input);
     world.listener->ops->free(world.listener);

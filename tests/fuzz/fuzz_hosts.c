@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/resolve/host_search.h"
 #include "daemon/resolve/local_hosts.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -79,4 +80,30 @@ static void make_seeds(void)
     seed_save();
 }
 
+/* A resolv.conf gives a bounded list of valid names to try. */
+static void run_resolv_conf(struct doc_reader *input)
+{
+    struct piece file = take_rest(input);
+    struct search search = { 0 };
+    struct names candidates;
+
+    CHECK(search_parse(&search, "resolv.conf", (char *)file.bytes, file.len));
+    CHECK(search.domains.count <= SEARCH_DOMAINS_MAX && search.ndots <= SEARCH_NDOTS_MAX);
+    CHECK(search_expand(&search, (const uint8_t *)"\3www", &candidates));
+    for (size_t i = 0; i < candidates.count; i++) {
+        struct doc_reader name = { candidates.items[i], DOC_DNS_NAME_MAX, 0, false };
+
+        CHECK(doc_dns_name_read(&name, NULL) > 0);
+    }
+    free(candidates.items);
+    search_fini(&search);
+}
+
+static void make_resolv_conf_seeds(void)
+{
+    seed_text("domain lan\nsearch a.example b.example. ; a comment\noptions rotate ndots:2\n");
+    seed_save();
+}
+
 FUZZ_TARGET(hosts, run, make_seeds)
+FUZZ_TARGET(resolv_conf, run_resolv_conf, make_resolv_conf_seeds)

@@ -16,13 +16,6 @@ static enum doc_status open_request(struct piece datagram, struct doc_oscore_opt
                            inner);
 }
 
-static void check_same_body(const struct doc_coap_message *a, const struct doc_coap_message *b)
-{
-    CHECK(a->header.code == b->header.code);
-    CHECK(piece_is(piece_of(a->options, a->options_len), b->options, b->options_len));
-    CHECK(piece_is(piece_of(a->payload, a->payload_len), b->payload, b->payload_len));
-}
-
 /* However it is changed on the way, a request opens as what was sent, or not at all. */
 static void check_protection(struct doc_reader *input)
 {
@@ -35,9 +28,7 @@ static void check_protection(struct doc_reader *input)
     struct doc_coap_message sent, inner;
     bool is_well_formed = doc_coap_parse(&sent, plain.bytes, plain.len) == DOC_OK;
 
-    for (size_t i = 0; i + 1 < changes.len && sealed.len > 0; i += 2)
-        sealed.bytes[changes.bytes[i] % sealed.len] ^= changes.bytes[i + 1];
-    if (open_request(sealed, &option, &inner) != DOC_OK) {
+    if (open_request(changed(sealed, changes), &option, &inner) != DOC_OK) {
         CHECK(!is_well_formed || changes.len > 1);
         return;
     }

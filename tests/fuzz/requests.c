@@ -96,3 +96,19 @@ struct piece protect_request(struct piece plain, uint64_t sequence,
     doc_oscore_put_request_option(&w, device_context(), &binding->piv);
     return protect(&w, plain, device_context(), binding);
 }
+
+struct piece changed(struct piece datagram, struct piece changes)
+{
+    struct piece copy = piece_of(datagram.bytes, datagram.len);
+
+    for (size_t i = 0; i + 1 < changes.len && copy.len > 0; i += 2)
+        copy.bytes[changes.bytes[i] % copy.len] ^= changes.bytes[i + 1];
+    return copy;
+}
+
+void check_same_body(const struct doc_coap_message *a, const struct doc_coap_message *b)
+{
+    CHECK(a->header.code == b->header.code);
+    CHECK(piece_is(piece_of(a->options, a->options_len), b->options, b->options_len));
+    CHECK(piece_is(piece_of(a->payload, a->payload_len), b->payload, b->payload_len));
+}

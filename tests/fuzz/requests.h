@@ -27,4 +27,8 @@ struct piece protect(struct doc_coap_writer *w, struct piece plain,
 struct piece protect_request(struct piece plain, uint64_t sequence,
                              struct doc_oscore_binding *binding);
 
+/* A copy, in which each two bytes of `changes` give a place and the bits to flip there. */
+struct piece changed(struct piece datagram, struct piece changes);
+void check_same_body(const struct doc_coap_message *a, const struct doc_coap_message *b);
+
 #endif

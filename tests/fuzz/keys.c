@@ -1,0 +1,104 @@
+#include "tests/fuzz/keys.h"
+
+#include <string.h>
+
+#include "daemon/keys/edhoc.h"
+#include "daemon/keys/group.h"
+#include "tests/fuzz/requests.h"
+
+static const struct doc_span master_secret = { (const uint8_t *)"a group's secret", 16 };
+static const struct doc_span group_id = { (const uint8_t *)"g", 1 };
+
+const struct doc_edhoc_identity *identity_of(enum end end)
+{
+    static struct {
+        uint8_t secret[DOC_CURVE_LEN], ccs[DOC_CREDENTIAL_MAX];
+        struct doc_credential credential;
+        struct doc_edhoc_identity identity;
+    } ends[2];
+    struct doc_writer w = { ends[end].ccs, DOC_CREDENTIAL_MAX, 0, false };
+    struct doc_public_key key;
+    uint8_t *secret = ends[end].secret;
+
+    if (ends[end].identity.secret)
+        return &ends[end].identity;
+    memset(secret, 1 + (int)end, DOC_CURVE_LEN);
+    CHECK(doc_curve_public_key(DOC_CURVE_P256, secret, &key) == DOC_OK);
+    doc_credential_put_for_agreement(&w, &key, (struct doc_span){ secret, 1 });
+    CHECK(doc_credential_read(&ends[end].credential, (struct doc_span){ w.buf, w.len }) == DOC_OK);
+    ends[end].identity = (struct doc_edhoc_identity){ &ends[end].credential, secret };
+    return &ends[end].identity;
+}
+
+const struct doc_group *member_group(void)
+{
+    static struct doc_group group;
+    struct doc_group_params params = { .master_secret = master_secret,
+                                       .group_id = group_id,
+                                       .client_id = { 1, "g" },
+                                       .server_credential = identity_of(GATEWAY)->credential->ccs };
+
+    if (!group.server.ccs.bytes)
+        CHECK(doc_group_derive(&group, &params) == DOC_OK);
+    return &group;
+}
+
+static struct key_value value_of(struct doc_span span)
+{
+    struct key_value value = { .given = true, .len = span.len };
+
+    doc_copy(value.bytes, span.bytes, span.len);
+    return value;
+}
+
+static const char *file_of(const struct key_field *fields, size_t count,
+                           const struct key_value *values)
+{
+    static char text[2048];
+
+    key_fields_write(fields, count, values, text, sizeof text);
+    return text;
+}
+
+static struct key_value gateway_secret(void)
+{
+    return value_of((struct doc_span){ identity_of(GATEWAY)->secret, DOC_CURVE_LEN });
+}
+
+const char *edhoc_key_file(void)
+{
+    const struct key_value values[EDHOC_FIELDS] = {
+        [EDHOC_DEVICE_CREDENTIAL] = value_of(identity_of(DEVICE)->credential->ccs),
+        [EDHOC_GATEWAY_CREDENTIAL] = value_of(identity_of(GATEWAY)->credential->ccs),
+        [EDHOC_GATEWAY_SECRET] = gateway_secret(),
+    };
+
+    return file_of(edhoc_fields, EDHOC_FIELDS, values);
+}
+
+const char *group_key_file(void)
+{
+    const struct key_value values[GROUP_FIELDS] = {
+        [GROUP_MASTER_SECRET] = value_of(master_secret),
+        [GROUP_ID] = value_of(group_id),
+        [GROUP_CLIENT_ID] = value_of(group_id),
+        [GROUP_GATEWAY_ID] = { .given = true },
+        [GROUP_GATEWAY_CREDENTIAL] = value_of(identity_of(GATEWAY)->credential->ccs),
+        [GROUP_GATEWAY_SECRET] = gateway_secret(),
+    };
+
+    return file_of(group_fields, GROUP_FIELDS, values);
+}
+
+static void write_text(const char *name, const char *text)
+{
+    file_write(name, text, strlen(text));
+}
+
+void key_files_write(void)
+{
+    write_text("a.oscore", GATEWAY_KEY_FILE);
+    write_text("a.psk", PSK_FILE);
+    write_text("a.edhoc", edhoc_key_file());
+    write_text("a.group", group_key_file());
+}

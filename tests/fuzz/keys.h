@@ -1,0 +1,22 @@
+/* The keys of one device and its gateway, for EDHOC and for a group. */
+#ifndef TESTS_FUZZ_KEYS_H
+#define TESTS_FUZZ_KEYS_H
+
+#include "src/edhoc/edhoc.h"
+#include "src/group/group.h"
+
+enum end { DEVICE, GATEWAY };
+
+const struct doc_edhoc_identity *identity_of(enum end end);
+const struct doc_group *member_group(void);
+
+/* The gateway's files. Each is valid until the next call. */
+const char *edhoc_key_file(void);
+const char *group_key_file(void);
+
+/* Writes a.oscore, a.psk, a.edhoc and a.group into the working directory. */
+void key_files_write(void);
+
+#define PSK_FILE "sensor:000102030405060708090a0b0c0d0e0f\n"
+
+#endif
