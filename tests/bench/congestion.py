@@ -39,7 +39,9 @@ def measure(case):
 
 
 def main():
-    rows = side_by_side(measure, [(load, queue) for load in LOADS for queue in QUEUES_S])
+    rows = []
+    for load in LOADS:
+        rows += side_by_side(measure, [(load, queue) for queue in QUEUES_S])
     return table(["Load", "Queue", "Answered", "Median", "Tries a lookup"], rows)
 
 

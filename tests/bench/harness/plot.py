@@ -36,7 +36,7 @@ def _save(name, title, height, elements):
     return f"![{title}](plots/{name}.svg)\n"
 
 
-def distribution(name, title, series, *, dashed=()):
+def distribution(name, title, series):
     """The share of lookups done within a time. `series` maps a label to seconds, or math.inf."""
     left, top, width, height, decades = 52, 36, 430, 220, (-2, 2)
 
@@ -58,7 +58,7 @@ def distribution(name, title, series, *, dashed=()):
         points = [place(t, (n + s) / len(times)) for n, t in enumerate(done) for s in (0, 1)]
         points.append(place(math.inf, len(done) / len(times)))
         colour, x, y = COLOURS[i % len(COLOURS)], left + width + 16, top + 8 + 20 * i
-        style = 'stroke-width="2"' + (' stroke-dasharray="5 3"' if label in dashed else "")
+        style = 'stroke-width="2"'
         elements += [_line(points, colour, style), _line([(x, y), (x + 20, y)], colour, style)]
         elements.append(_text(x + 26, y + 4, label))
     return _save(name, title, top + height + 28, elements)
