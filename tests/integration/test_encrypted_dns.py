@@ -4,6 +4,7 @@ import json
 import select
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -181,6 +182,20 @@ def test_a_burst_larger_than_any_window_is_answered(lab, transport, loss):
     assert not loss or upstream_counter(stub, "retransmissions") > 0
 
 
+@pytest.mark.parametrize("transport", ["quic-streams", "dtls-psk"])
+def test_one_clients_queue_does_not_delay_another(lab, transport):
+    server = serve(lab, transport, start=False)
+    stub = lab.docd(server.upstream(PATIENT))
+    busy, other = Client(lab, stub), Client(lab, stub, source="127.0.0.2")
+    for number in range(200):
+        busy.send(f"n{number}.test")
+    other.send("n200.test")
+    wait_until(lambda: report(stub, "statistics", "upstreams")["queries"] >= 201)
+    server.docd.start()
+    assert addresses(other.receive()) == [address_of(200)]
+    assert [asked.name for asked in server.dns.queries].index("n200.test") < 128
+
+
 @pytest.mark.parametrize("transport", WITH_CERTIFICATES)
 def test_a_handshake_survives_loss_in_both_directions(lab, transport):
     _, relay, stub = stub_behind_relay(lab, transport)
@@ -252,14 +267,17 @@ def test_openssl_gets_padding_and_tc_from_the_dtls_listener(lab):
 
 
 def test_datagrams_take_fewer_bytes_than_streams(lab):
-    def cheapest_lookup(transport):
-        _, relay, stub = stub_behind_relay(lab, transport, "Padding=no")
-        for number in range(10, 30):
+    def usual_lookup(transport):
+        server, relay, stub = stub_behind_relay(lab, transport, "Padding=no")
+        for number in range(10, 25):
+            assert_resolves(server.docd, number)
             assert_resolves(stub, number)
-        # What holds a message, however many acknowledgements a busy machine adds.
-        return sum(min(len(d) for d in way[3:] if len(d) > 50) for way in (relay.up, relay.down))
+            time.sleep(0.06)  # so that, in both modes, the answer is acknowledged on its own
+        # Of the packets that hold a message; a busy machine adds probes and repeats.
+        ways = (relay.up, relay.down)
+        return sum(statistics.median(len(d) for d in way if len(d) > 45) for way in ways)
 
-    assert cheapest_lookup("quic-datagrams") < cheapest_lookup("quic-streams")
+    assert usual_lookup("quic-datagrams") < usual_lookup("quic-streams")
 
 
 @pytest.mark.parametrize("transport", ONE_OF_EACH)

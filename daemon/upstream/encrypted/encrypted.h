@@ -77,6 +77,7 @@ struct encrypted {
 
     struct table by_id;
     struct requests waiting, sent;
+    struct turns turns;
     unsigned first_tries; /* requests that have been sent once and not timed out */
     unsigned tracers;
     uint16_t last_id;
@@ -104,6 +105,8 @@ struct upstream_request *request_start(struct upstream *upstream,
 void request_cancel(struct upstream_request *base);
 /* The request that was sent under this ID, or NULL. */
 struct request *request_find(const struct encrypted *e, uint64_t id);
+/* Of those that wait: a retry, or else the one whose client's turn it is. NULL if none waits. */
+struct request *requests_next(const struct encrypted *e);
 /* The carrier has taken it. */
 void request_note_sent(struct request *request);
 /* Puts it first among those that wait. */

@@ -49,10 +49,24 @@ static void leave_queue(struct request *request)
     TAILQ_REMOVE(request->is_waiting ? &e->waiting : &e->sent, request, link);
 }
 
+struct request *requests_next(const struct encrypted *e)
+{
+    struct request *next = TAILQ_FIRST(&e->waiting), *request;
+
+    if (!next || next->tries > 0)
+        return next;
+    TAILQ_FOREACH(request, &e->waiting, link)
+        if (turns_claim(&e->turns, request->query.taker) >
+            turns_claim(&e->turns, next->query.taker))
+            next = request;
+    return next;
+}
+
 void request_note_sent(struct request *request)
 {
     struct encrypted *e = owner_of(request);
 
+    turns_take(&e->turns, request->query.taker);
     leave_queue(request);
     TAILQ_INSERT_TAIL(&e->sent, request, link);
     request->is_waiting = false;

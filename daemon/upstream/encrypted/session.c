@@ -195,7 +195,7 @@ void encrypted_send_waiting(struct encrypted *e)
 {
     struct request *request;
 
-    while (!e->broken && (request = TAILQ_FIRST(&e->waiting)) && e->carrier->send(e, request))
+    while (!e->broken && (request = requests_next(e)) && e->carrier->send(e, request))
         request_note_sent(request);
 }
 
