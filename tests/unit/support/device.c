@@ -165,7 +165,7 @@ static void put_body(struct doc_coap_writer *w, const struct doc_coap_message *r
 struct bytes device_respond(struct device *d, const struct device_request *request,
                             struct device_reply reply)
 {
-    bool protect = d->config.key && !reply.unprotected;
+    bool protect = !d->config.without_oscore && !reply.unprotected;
     struct doc_coap_header header = request->outer.header;
     struct doc_coap_writer w;
     struct bytes out;
