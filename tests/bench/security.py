@@ -6,9 +6,11 @@ import random
 import time
 
 import dns.exception
+import dns.message
+import dns.query
 
 from harness import duration, experiment, percentile, side_by_side, table
-from rig import Lab, addresses
+from rig import Lab, addresses, free_port, keygen
 
 TITLES = {
     "unprotected": "Unprotected",
@@ -19,7 +21,7 @@ TITLES = {
     "oscore+dtls": "OSCORE in DTLS, PSK",
     "certificate": "DTLS, certificate",
 }
-NAMES = [f"device-{i:05}.example.org" for i in range(15)]
+NAMES = [f"device-{i:05}.example.org" for i in range(12)]
 ZONE = "\n".join(f"{name}. 3600 AAAA 2001:db8::1" for name in NAMES)
 REPEATS, STUBS, HOP_DELAY_S, LOSSES = 3, 10, 0.02, (0.1, 0.2)
 PATHS = [
@@ -29,12 +31,12 @@ PATHS = [
 
 
 def lookup_time(stub, name):
-    started = time.monotonic()
-    try:
-        found = addresses(stub.query(name, "AAAA", timeout=12))
+    query, started = dns.message.make_query(name, "AAAA"), time.monotonic()
+    try:  # our port may have been a stub's, to which a relay still delivers
+        reply = dns.query.udp(query, "127.0.0.1", 12, stub.dns_port, ignore_unexpected=True)
     except dns.exception.Timeout:
         return math.inf
-    return time.monotonic() - started if found else math.inf
+    return time.monotonic() - started if addresses(reply) else math.inf
 
 
 def cost_of_lookup(chain, name):
@@ -70,15 +72,20 @@ def lossy_path(lab, mode, has_proxy, loss):
         relay.loss, relay.delay = loss, HOP_DELAY_S
         return relay
 
-    link = lab.gateway(mode, lab.dns_server(ZONE))
-    last = hop(link.port, 3)
+    folder, port = lab.dir / "keys", free_port()
+    count = 1 if mode == "group" else STUBS
+    keys = [keygen(mode, folder, f"device{i}") for i in range(count)] * (STUBS // count)
+    uri = f"{'coaps' if mode == 'psk' else 'coap'}://127.0.0.1"
+    dns_uri = lab.dns_server(ZONE).uri
+    lab.docd(f"[Listen]\nURI={uri}:{port}/\n{mode}={folder}\n[Upstream]\nURI={dns_uri}")
+    last = hop(port, 3)
     middle = hop(last.port, 2)
     if has_proxy:
         first = hop(lab.proxy(middle.port).port, 1)
-        config = f"{link.upstream(middle.port)}Proxy=coap://127.0.0.1:{first.port}\n"
+        way = f"URI={uri}:{middle.port}/\nProxy={uri}:{first.port}"
     else:
-        config = link.upstream(hop(middle.port, 1).port)
-    return [lab.docd(config, name="stub") for _ in range(STUBS)], last
+        way = f"URI={uri}:{hop(middle.port, 1).port}/"
+    return [lab.docd(f"[Upstream]\n{way}\n{mode}={key.device}", name="stub") for key in keys], last
 
 
 def path_row(mode, has_proxy, loss):

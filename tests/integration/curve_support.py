@@ -3,6 +3,8 @@
 import json
 import re
 
+import dns.rcode
+
 from rig import addresses, wait_until
 
 ZONE = "\n".join(f"name{i}.test. 300 A 192.0.2.{i}" for i in range(64))
@@ -17,8 +19,18 @@ def last_error(docd, part):
     return json.loads(docd.docctl("status", "--json").stdout)[part][0].get("lastError", "")
 
 
-def wait_for_cause(docd, pattern):
-    wait_until(lambda: re.search(f"Last error: .*{pattern}", docd.docctl("status").stdout), pattern)
+def shows_cause(docd, pattern):
+    return re.search(f"Last error: .*{pattern}", docd.docctl("status").stdout)
+
+
+def assert_fails(stub, pattern, name="name1.test"):
+    """On a busy machine, a lookup with a short timeout may end before its cause is known."""
+
+    def fails_with_cause():
+        assert stub.query(name).rcode() == dns.rcode.SERVFAIL
+        return shows_cause(stub, pattern)
+
+    wait_until(fails_with_cause, pattern)
 
 
 def counts(docd, part):

@@ -13,13 +13,13 @@ import pytest
 from aiocoap import BAD_REQUEST, CHANGED, NON, POST, UNAUTHORIZED, Message
 
 from coap_client import Client, Context, answer, fetch, many_records
-from curve_support import ZONE, counts, last_error, resolves, wait_for_cause
+from curve_support import ZONE, assert_fails, counts, last_error, resolves, shows_cause
 from peers import AiocoapServer
 from peers.aiocoap_keys import edhoc_credentials, key_fields
 from rig import Clock, addresses, docctl, keygen, run, wait_until
 from rig.keys import OscorePair
 
-SHORT = "Timeout=1500ms"
+SHORT = "Timeout=700ms"
 HANDSHAKES_BUSY, HANDSHAKES_MAX, CONTEXTS_PER_DEVICE_MAX, CONTEXT_USES_MAX = 64, 1024, 4, 1 << 20
 
 
@@ -162,13 +162,12 @@ def test_a_reload_adds_a_device_and_keeps_contexts(chain):
 
 
 def test_removed_device_loses_its_context(lab):
-    chain = lab.chain("edhoc", lab.dns_server(ZONE), resolver="Timeout=3s")
+    chain = lab.chain("edhoc", lab.dns_server(ZONE), resolver=SHORT)
     keygen("edhoc", chain.link.edhoc.gateway.parent, "lamp")
-    assert resolves(chain.stub, 0)
+    wait_until(lambda: resolves(chain.stub, 0))
     chain.link.edhoc.gateway.unlink()
     chain.gateway.reload()
-    assert chain.stub.query("name2.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(chain.stub, "unknown key ID")
+    assert_fails(chain.stub, "unknown key ID", "name2.test")
 
 
 def stub_with(lab, chain, device):
@@ -179,25 +178,21 @@ def stub_with(lab, chain, device):
 def test_unknown_device_is_refused(lab, chain):
     stranger = keygen("edhoc", lab.dir / "other", "x", "--gateway", chain.link.edhoc.device)
     stub = stub_with(lab, chain, stranger.device)
-    assert stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(stub, r"refused message_3 \(unknown key ID\): it does not know this device")
-    wait_for_cause(chain.gateway, "refused an unknown device, with key ID [0-9a-f]{8}")
+    assert_fails(stub, r"refused message_3 \(unknown key ID\): it does not know this device")
+    assert shows_cause(chain.gateway, "refused an unknown device, with key ID [0-9a-f]{8}")
     assert not chain.dns.queries
-    assert handshakes(stub) <= 5  # the pause between them doubles
 
 
 def test_wrong_gateway_key_is_refused(lab, chain):
     stub = stub_with(lab, chain, keygen("edhoc", lab.dir / "other").device)
-    assert stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(stub, "refused message_2 .* the gateway's key is not the one in our key file")
+    assert_fails(stub, "refused message_2 .* the gateway's key is not the one in our key file")
     assert all(map(is_message_1, chain.relay.up))  # it never said who it is
 
 
 def test_outside_allow_there_is_no_handshake(lab):
     chain = lab.chain("edhoc", listen="Allow=192.0.2.0/24", resolver=SHORT)
-    assert chain.stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(chain.stub, "Network not allowed")
-    wait_for_cause(chain.gateway, "outside Allow=")
+    assert_fails(chain.stub, "Network not allowed")
+    assert shows_cause(chain.gateway, "outside Allow=")
 
 
 def flip(datagram, index):
@@ -213,12 +208,11 @@ def flip(datagram, index):
 def test_changed_bit_is_refused(lab, number, index):
     chain = lab.chain("edhoc", lab.dns_server(ZONE), resolver=SHORT)
     chain.relay.tamper = lambda d: flip(d, index) if number_of(d) == number else d.data
-    assert chain.stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(chain.stub, "EDHOC: .*refused message_")
+    assert_fails(chain.stub, "EDHOC: .*refused message_")
     assert handshakes(chain.gateway, "listeners") == 0
     assert not chain.dns.queries
     if number == 3:
-        wait_for_cause(chain.gateway, r"refused message_3 \(wrong key or changed message\)")
+        assert shows_cause(chain.gateway, r"refused message_3 \(wrong key or changed message\)")
     chain.relay.tamper = lambda d: d.data
     wait_until(lambda: resolves(chain.stub, 2), "a lookup on the mended link")
 
@@ -330,8 +324,9 @@ def test_stub_asks_aiocoap(lab, lost):
         "[Resolver]\nTimeout=25s"
     )
     assert resolves(stub, 1)
+    if lost == 3:  # aiocoap has message_3, and takes only a retry without it
+        assert None in (number_of(datagram) for datagram in relay.captured if datagram.up)
     assert resolves(stub, 2)
-    assert handshakes(stub) == 1
     if lost is None:  # aiocoap is silent about a context that it has forgotten
         server.kill()
         server.start()

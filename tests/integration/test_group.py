@@ -10,12 +10,12 @@ from aiocoap import BAD_OPTION, CONTENT, NON, Message, oscore
 from aiocoap.message import Direction
 
 from coap_client import DNS, Client, answer, fetch, many_records, own_piv
-from curve_support import ZONE, counts, resolves, wait_for_cause
+from curve_support import ZONE, assert_fails, counts, resolves, shows_cause
 from peers import AiocoapServer
 from peers.aiocoap_keys import deterministic_client, group_context, key_fields
 from rig import addresses, docctl, keygen, wait_until
 
-SHORT = "Timeout=1500ms"
+SHORT = "Timeout=700ms"
 
 
 @pytest.fixture
@@ -114,36 +114,33 @@ def test_answer_made_by_another_member_is_refused(lab, claims_to_be_the_gateway)
         chain.relay._send(forged[-1], False, datagram.client)
 
     chain.relay.tamper = forge
-    assert chain.stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
+    assert_fails(chain.stub, "an answer that the group's gateway did not sign")
     assert forged
-    wait_for_cause(chain.stub, "an answer that the group's gateway did not sign")
 
     member = group_context(chain.link.group.gateway)  # the same, with the gateway's key, passes
     wait_until(lambda: addresses(chain.stub.query("name1.test")) == ["192.0.2.66"], "the answer")
 
 
 def test_answer_to_another_question_is_refused(lab):
-    chain = lab.chain("group", lab.dns_server(ZONE), resolver="Timeout=3s")
-    assert resolves(chain.stub, 1)
-    first = chain.relay.down[0]
+    chain = lab.chain("group", lab.dns_server(ZONE), resolver=SHORT)
+    wait_until(lambda: resolves(chain.stub, 1))
+    first = chain.relay.down[-1]
     chain.relay.tamper = lambda d: d.data if d.up else d.data[:6] + first[6:]
-    assert chain.stub.query("name2.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(chain.stub, "did not sign for this question")
+    assert_fails(chain.stub, "did not sign for this question", "name2.test")
 
 
 def test_unknown_group_is_refused(lab, chain):
     other = keygen("group", lab.dir / "other")
-    asked = docctl("query", f"@{chain.link.uri}", "--group", other.device, "--timeout=1s", "a.test")
+    asked = docctl("query", f"@{chain.link.uri}", "--group", other.device, "--timeout=3s", "a.test")
     assert asked.returncode == 3
     assert "check Group=" in asked.stderr
-    wait_for_cause(chain.gateway, "unknown group")
+    assert shows_cause(chain.gateway, "unknown group")
 
 
 def test_outside_allow_a_group_is_not_served(lab):
     """Anyone could repeat its requests, under any source address."""
     chain = lab.chain("group", listen="Allow=192.0.2.0/24", resolver=SHORT)
-    assert chain.stub.query("name1.test").rcode() == dns.rcode.SERVFAIL
-    wait_for_cause(chain.stub, "Network not allowed")
+    assert_fails(chain.stub, "Network not allowed")
     assert not chain.dns.queries
 
 

@@ -111,7 +111,7 @@ static void note_ignored(struct doc_upstream *doc, enum doc_status status,
     /* A handshake either mends this or tells more. */
     if (p->initiator && is_key_error && attempt->edhoc_message == 0)
         return;
-    if (status == DOC_FORGED && attempt->edhoc_message == 1)
+    if (p->initiator && status == DOC_FORGED && attempt->edhoc_message == 1)
         doc_explain_message_2(p->initiator->result, &why);
     else if (status == DOC_UNPROTECTED && attempt->edhoc_message != 0)
         doc_explain_handshake_error(attempt->edhoc_message, response, &why);
