@@ -100,6 +100,24 @@ class Docd:
 
     def start(self):
         """Starts docd and waits for READY=1."""
+        self._spawn()
+        self._wait_for_ready(1)
+        return self
+
+    def try_start(self):
+        """Starts docd, and says whether it serves. If not, it must have given up in good order."""
+        old = len(self.log)  # READY=1 takes an allocation, and the line in the log does not
+        self._spawn()
+        wait_until(
+            lambda: self.process.poll() is not None or "ready: " in self.log[old:], "a start"
+        )
+        if self.process.poll() is None:
+            return True
+        status, self.process = self.process.returncode, None
+        assert status in (1, 2) and self.log[old:], f"docd exited with {status}:\n{self.log}"
+        return False
+
+    def _spawn(self):
         assert self.process is None, "docd is already running"
         self.notifications.clear()
         with self._log_file.open("ab") as log:
@@ -111,8 +129,6 @@ class Docd:
                 stderr=log,
                 pass_fds=self.pass_fds,
             )
-        self._wait_for_ready(1)
-        return self
 
     def _wait_for_ready(self, count):
         def is_ready():
@@ -147,6 +163,17 @@ class Docd:
     def kill(self):
         """kill -9; docd must have been alive until then."""
         self._end(signal.SIGKILL, -signal.SIGKILL)
+
+    def abandon(self):
+        """Ends docd in whatever state it is, and forgets its log."""
+        if process := self.process:
+            self.process = None
+            process.kill()
+            process.wait()
+        self.clear_log()
+
+    def clear_log(self):
+        self._log_file.write_text("")
 
     def restart(self):
         """Stops docd if it runs, and starts it with the same ports and state."""

@@ -38,6 +38,12 @@ def prefix():
     return _unshare()
 
 
+def enter():
+    """Starts this program again, in new namespaces."""
+    command = [*prefix(), sys.executable, *sys.argv]
+    os.execvpe(command[0], command, os.environ | {_INSIDE: "1", "PATH": PATH})
+
+
 def run_test(node_id, root):
     """Runs one test in a pytest of its own in new namespaces, and ends as it did."""
     result = subprocess.run(
