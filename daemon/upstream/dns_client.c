@@ -61,6 +61,18 @@ static void call_free(struct dns_call *call)
     free(call);
 }
 
+static void keep_response(struct dns_call *call, const uint8_t *response, size_t len)
+{
+    call->response = malloc(len);
+    call->response_len = len;
+    if (!call->response) {
+        call->status = ARES_ENOMEM;
+        return;
+    }
+    memcpy(call->response, response, len);
+    disguise_take_off(&call->channel->sockets.disguise, call->response, len);
+}
+
 /* c-ares may call this from within any of its functions, so the result waits for the loop. */
 static void on_ares_result(void *user, int status, int timeouts, unsigned char *response, int len)
 {
@@ -75,16 +87,15 @@ static void on_ares_result(void *user, int status, int timeouts, unsigned char *
     call->done = true;
     call->status = status;
     call->retransmitted = timeouts > 0;
-    if (!response || len <= 0)
-        return;
-    call->response = malloc((size_t)len);
-    call->response_len = (size_t)len;
-    if (!call->response) {
-        call->status = ARES_ENOMEM;
-        return;
-    }
-    memcpy(call->response, response, call->response_len);
-    disguise_take_off(&call->channel->sockets.disguise, call->response, call->response_len);
+
+    /* Newer versions write the response anew, and fail to for an unknown record without data. */
+    size_t datagram_len;
+    const uint8_t *datagram = dns_sockets_datagram(&datagram_len);
+
+    if (datagram && (response || status == ARES_EFORMERR))
+        keep_response(call, datagram, datagram_len);
+    else if (response && len > 0)
+        keep_response(call, response, (size_t)len);
 }
 
 static void channel_free(struct dns_channel *channel)

@@ -9,6 +9,8 @@
 
 #include "daemon/base/loop.h"
 
+enum { DNS_DATAGRAM_MAX = 4096 };
+
 struct dns_socket {
     LIST_ENTRY(dns_socket) link;
     struct dns_sockets *owner;
@@ -16,6 +18,12 @@ struct dns_socket {
     bool is_tcp;
     struct watch watch;
 };
+
+/* The one datagram that c-ares is given in each turn. */
+static struct {
+    uint8_t bytes[DNS_DATAGRAM_MAX];
+    size_t len;
+} arrived;
 
 static struct dns_socket *find(const struct dns_sockets *sockets, int fd)
 {
@@ -33,6 +41,13 @@ static void on_ready(void *user, uint32_t events)
     socket->owner->on_ready(socket->owner->user,
                             (events & ~(uint32_t)EPOLLOUT) ? socket->fd : ARES_SOCKET_BAD,
                             (events & EPOLLOUT) ? socket->fd : ARES_SOCKET_BAD);
+    arrived.len = 0;
+}
+
+const uint8_t *dns_sockets_datagram(size_t *len)
+{
+    *len = arrived.len;
+    return arrived.len > 0 ? arrived.bytes : NULL;
 }
 
 /* Newer versions of c-ares retry from a new socket, and would lose a slow server's answer. */
@@ -123,8 +138,18 @@ static ares_ssize_t receive_bytes(ares_socket_t fd, void *buf, size_t cap, int f
                                   struct sockaddr *from, ares_socklen_t *from_len, void *user)
 {
     struct dns_sockets *sockets = user;
+    const struct dns_socket *socket = find(sockets, fd);
+
+    if (arrived.len > 0) {
+        errno = EAGAIN;
+        return -1;
+    }
     ssize_t len = recv(fd, buf, cap, flags);
 
+    if (len > 0 && (size_t)len <= sizeof arrived.bytes && socket && !socket->is_tcp) {
+        arrived.len = (size_t)len;
+        memcpy(arrived.bytes, buf, arrived.len);
+    }
     if (from) {
         *from_len = address_len(&sockets->nominal_server);
         memcpy(from, &sockets->nominal_server, *from_len);

@@ -35,4 +35,7 @@ struct dns_sockets {
 extern const struct ares_socket_functions dns_socket_functions;
 void dns_sockets_set_state(void *user, ares_socket_t fd, int readable, int writable);
 
+/* From within a result callback: the datagram that c-ares is working on, or NULL. */
+const uint8_t *dns_sockets_datagram(size_t *len);
+
 #endif
