@@ -84,11 +84,19 @@ static unsigned next_flight_wait_us(SSL *ssl, unsigned previous_us)
     return 1000 * settings->events->wait_ms(settings->user, tls->flight_tries);
 }
 
+static int keep_verdict(int verdict, X509_STORE_CTX *store)
+{
+    (void)store;
+    return verdict;
+}
+
 /* The first moment at which the SSL that libcoap made can be reached. */
 static void begin_handshake(struct session_tls *tls, SSL *ssl)
 {
     BIO *bio = SSL_get_rbio(ssl); /* libcoap writes through the same one */
 
+    /* Whatever a version of libcoap does about a session without keys, this has the last word. */
+    SSL_set_verify(ssl, SSL_VERIFY_PEER, keep_verdict);
     tls_client_set_server_name(ssl, tls->settings->uri);
     BIO_set_callback_arg(bio, (char *)tls);
     BIO_set_callback_ex(bio, on_bio);
