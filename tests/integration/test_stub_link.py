@@ -298,3 +298,11 @@ def test_doh_like_ttls_are_not_added_twice(lab):
     mode = "TTLMode=doh-like"
     chain = lab.chain("oscore", lab.dns_server(ZONE), upstream=mode, listen=mode)
     assert 270 <= chain.stub.query("a.test").answer[0].ttl <= 300
+
+
+def test_status_says_where_dtls_to_a_proxy_ends(lab):
+    stub = lab.docd(
+        f"[Upstream]\nURI=coap://127.0.0.1:{free_port()}/\nUnprotected=yes\n"
+        f"Proxy=coaps://127.0.0.1:{free_port()}\nPSK={psk_file(lab.dir / 'keys').path}"
+    )
+    assert "DTLS-PSK to the proxy only" in stub.docctl("status").stdout

@@ -91,6 +91,8 @@ static void describe_protection(struct doc_upstream *doc, const struct upstream_
 
     if (inner && uses_tls(hop))
         text_format(doc->protection_text, sizeof doc->protection_text, "%s in %s", inner, tls);
+    else if (uses_tls(hop) && config->proxy)
+        text_format(doc->protection_text, sizeof doc->protection_text, "%s to the proxy only", tls);
     else if (inner || uses_tls(hop))
         text_format(doc->protection_text, sizeof doc->protection_text, "%s", inner ? inner : tls);
     doc->upstream.protection = doc->protection_text[0] ? doc->protection_text : "none";
