@@ -1,6 +1,7 @@
 """The example on an emulated Cortex-M3, against a docd gateway and against aiocoap."""
 
 import re
+import shutil
 
 import aiocoap
 import pytest
@@ -38,7 +39,9 @@ class Site:
         self.dns = lab.dns_server(ZONE)
         if server == "docd":
             self.port = free_port()
-            listen = f"[Listen]\nURI=coap://127.0.0.1:{self.port}/\nOSCORE={firmware.key.gateway}"
+            # Beside its state: docd refuses a key on disk whose state is on tmpfs.
+            key = shutil.copy(firmware.key.gateway, lab.dir)
+            listen = f"[Listen]\nURI=coap://127.0.0.1:{self.port}/\nOSCORE={key}"
             self.server = lab.docd(f"{listen}\n[Upstream]\nURI={self.dns.uri}")
         else:
             self.server = AiocoapServer(lab, self.dns, "--etag", oscore=firmware.key)

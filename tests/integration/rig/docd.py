@@ -1,5 +1,6 @@
 """One docd process, with a folder of its own."""
 
+import functools
 import re
 import signal
 import socket
@@ -194,7 +195,8 @@ class Docd:
         """Asks the dns:// listener once. Takes a message, or the arguments of make_query()."""
         if not isinstance(question, dns.message.Message):
             question = dns.message.make_query(question, rdtype, **options)
-        send = dns.query.tcp if tcp else dns.query.udp
+        # A late reply from another test's daemon may reach a port that is used again.
+        send = dns.query.tcp if tcp else functools.partial(dns.query.udp, ignore_unexpected=True)
         return send(question, "127.0.0.1", port=self.dns_port, timeout=timeout)
 
     def docctl(self, *arguments, env=None, **options):
