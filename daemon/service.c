@@ -1,5 +1,6 @@
 #include "daemon/service.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,10 +97,12 @@ static bool open_listeners(struct daemon *daemon, struct generation *next, struc
         const struct listen_config *section = &next->config->listeners[i];
         struct listener *const *kept = find_slot(&daemon->current, &section->uri);
 
+        errno = 0;
         next->listeners[i] = kept && *kept ? *kept : open_listener(daemon, section, error);
         if (next->listeners[i])
             continue;
-        if (!may_stay_closed(&daemon->current, &section->uri))
+        /* A lack of memory passes, and a restart by the service manager gets the port. */
+        if (errno == ENOMEM || !may_stay_closed(&daemon->current, &section->uri))
             return false;
         log_line(LOG_ERR, "%s; going on without plain DNS there until a reload", error->text);
     }

@@ -145,8 +145,11 @@ class Trial:
         return counted if worked or number else 0
 
 
-def library_at_fault(log):
+def library_at_fault(docd):
     """The library that crashed over an allocation which it made itself, if one did."""
+    log = docd.log
+    if docd.process and docd.process.returncode == 255 and "(coap_new_client_session+" in log:
+        return "libcoap"  # its hash table calls exit(-1)
     if re.search("CHECK failed.*pthread_getattr_np", log):
         return "ASan"
     crash = re.search(r"ERROR: AddressSanitizer: (SEGV|ABRT).*", log, re.DOTALL)
@@ -174,7 +177,7 @@ def sweep(trial, step, sample, lasting):
             assert "Sanitizer" not in trial.victim.log
             since_start.append(number)
         except (AssertionError, OSError, ValueError) as error:
-            if library := library_at_fault(trial.victim.log):
+            if library := library_at_fault(trial.victim):
                 warnings.warn(f"{library} crashed at allocation {number}", stacklevel=1)
             else:
                 problems.append(f"allocation {number}: {error}\n{trial.victim.log}")
@@ -249,3 +252,19 @@ def test_a_reply_is_whole_or_an_error(lab, shim):
         assert connection.call("org.varlink.service.GetInfo")["error"] == "io.docd.OutOfMemory"
     allocations.allow_all()
     assert connection.call("org.varlink.service.GetInfo") == whole
+
+
+def test_a_start_that_lacks_memory_does_not_go_on_without_its_port(lab, shim):
+    allocations = Allocations(lab.dir, shim)
+    docd = lab.docd(start=False, env=allocations.env)
+    docd.start().stop()
+    refused = 0
+    for number in range(1, allocations.counted, 5):  # the listener takes six in a row
+        allocations.fail(number)
+        if not docd.try_start():
+            refused += 1
+            continue
+        allocations.allow_all()
+        assert "without plain DNS" not in docd.log
+        docd.stop()
+    assert refused
