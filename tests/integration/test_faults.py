@@ -173,6 +173,7 @@ def test_stale_answers_during_an_outage_and_the_first_lookup_after_it(lab, mode,
     if outage is refusing:  # the relay would hide the closed port
         stub.reload(chain.link.upstream())
     assert addresses(stub.query("a.test")) == addresses(stub.query("b.test")) == ANSWER
+    stub.query("localhost")  # docd times a round trip after replying: no sleep may come between
 
     with outage(chain):
         clock.suspend(61)
