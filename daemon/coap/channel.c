@@ -263,6 +263,10 @@ static void note_round_trip(struct channel *channel, uint64_t round_trip_us)
 {
     bool is_first = channel->pacing.smoothed_us == 0;
 
+    /* libcoap may have repeated the message by now, and the answer be to that (Karn's rule). */
+    if (channel->settings.confirmable && !is_first &&
+        round_trip_us >= UINT64_C(1000) * DOC_COAP_ACK_TIMEOUT_MS)
+        return;
     doc_pacing_answered(&channel->pacing, round_trip_us);
     if (is_first && !is_delivered_for_us(channel)) {
         shorten_waits(channel, SENT);

@@ -1,6 +1,7 @@
 """What the stub puts on the link, and what it believes of what comes back."""
 
 import json
+import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -306,3 +307,16 @@ def test_status_says_where_dtls_to_a_proxy_ends(lab):
         f"Proxy=coaps://127.0.0.1:{free_port()}\nPSK={psk_file(lab.dir / 'keys').path}"
     )
     assert "DTLS-PSK to the proxy only" in stub.docctl("status").stdout
+
+
+def test_answer_to_a_repeated_confirmable_message_is_no_round_trip_sample(lab):
+    def round_trip():
+        return re.search(r"Round trip:.*", chain.stub.docctl("status").stdout)[0]
+
+    chain = lab.chain("unprotected", lab.dns_server(ZONE), upstream="Confirmable=yes")
+    chain.stub.query("a.test")
+    before, lost = round_trip(), []
+    chain.relay.tamper = lambda d: d.data if lost else lost.append(d.data)
+    assert addresses(chain.stub.query("b.test")) == ["192.0.2.2"]
+    assert chain.relay.up.count(lost[0]) >= 2
+    assert round_trip() == before
