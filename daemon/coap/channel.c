@@ -274,10 +274,10 @@ static void note_round_trip(struct channel *channel, uint64_t round_trip_us)
     }
 }
 
-static void note_answer(struct channel *channel, struct session *session, uint64_t sent_us)
+static void note_answer(struct channel *channel, struct session *session, uint64_t round_trip_us)
 {
-    if (sent_us != 0)
-        note_round_trip(channel, now_us() - sent_us);
+    if (round_trip_us != 0)
+        note_round_trip(channel, round_trip_us);
     link_answered(&channel->link, session);
     if (channel->link.busy)
         link_sent(&channel->link);
@@ -295,6 +295,7 @@ static bool on_message(void *user, struct session *session, const struct doc_coa
         return false;
     struct channel_request *request = try->request;
     struct try sent = *try; /* gone if the callback ends the request */
+    uint64_t round_trip_us = sent.sent_us != 0 ? now_us() - sent.sent_us : 0;
 
     channel->callback_depth++;
     channel->response_header = message->header;
@@ -308,7 +309,7 @@ static bool on_message(void *user, struct session *session, const struct doc_coa
             try->sent_us = 0;
         request->try_number = request->excused = 0;
         set_state(request, verdict == CHANNEL_NEXT ? QUEUED : LISTENING);
-        note_answer(channel, session, sent.sent_us);
+        note_answer(channel, session, round_trip_us);
     }
     callbacks_done(channel);
     pump_soon(channel);

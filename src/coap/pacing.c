@@ -32,8 +32,10 @@ static void watch_for_queue(struct doc_pacing *p, uint32_t sample_us)
 /* RFC 6298 section 2. */
 void doc_pacing_answered(struct doc_pacing *p, uint64_t round_trip_us)
 {
-    uint32_t sample =
-        round_trip_us < SAMPLE_MAX_US ? larger((uint32_t)round_trip_us, 1) : SAMPLE_MAX_US;
+    /* No link is this slow: the machine slept while the answer waited. */
+    if (round_trip_us > SAMPLE_MAX_US)
+        return;
+    uint32_t sample = larger((uint32_t)round_trip_us, 1);
 
     /* An answer this late says that the timeouts came from a queue or a slow server. */
     p->loss -= p->loss / (sample / 1000 > 2 * doc_pacing_timeout_ms(p) ? 2 : LOSS_MEMORY);

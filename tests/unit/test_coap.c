@@ -157,6 +157,17 @@ static void timeout_follows_the_round_trip(void **state)
     }
 }
 
+static void time_asleep_is_no_round_trip(void **state)
+{
+    struct doc_pacing p;
+
+    (void)state;
+    doc_pacing_init(&p);
+    doc_pacing_answered(&p, 1000);
+    doc_pacing_answered(&p, UINT64_C(1000) * 1000 * 1000);
+    assert_int_equal(doc_pacing_timeout_ms(&p), DOC_PACING_MIN_RTO_MS);
+}
+
 static void waits_grow_to_a_cap_and_losses_shrink_the_window(void **state)
 {
     struct doc_pacing p;
@@ -251,6 +262,7 @@ int main(void)
         cmocka_unit_test(siphash_matches_its_paper),
         cmocka_unit_test(standard_timer_doubles_four_times),
         cmocka_unit_test(timeout_follows_the_round_trip),
+        cmocka_unit_test(time_asleep_is_no_round_trip),
         cmocka_unit_test(waits_grow_to_a_cap_and_losses_shrink_the_window),
         cmocka_unit_test(usual_loss_is_noise_but_heavy_loss_is_not),
         cmocka_unit_test(an_outage_or_a_late_answer_is_not_noise),
