@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,6 +108,8 @@ def test_a_lookup_is_two_datagrams(chain):
     chain.dns.add(ZONE)
     chain.relay.delay = 0.3  # so that a busy machine is not taken for a loss
     chain.stub.query("a.test")
+    # Before it knew the round trip, the first lookup may have sent more than it needed.
+    wait_until(lambda: time.monotonic() - chain.relay.captured[-1].time > 1.5, "a quiet link")
     since = len(chain.relay.captured)
     assert addresses(chain.stub.query("b.test")) == ["192.0.2.2"]
     assert [d.up for d in chain.relay.captured[since:]] == [True, False]
