@@ -89,7 +89,8 @@ int main(int argc, char **argv)
                                        .ack_timeout_ms = 1000,
                                        .timeout_ms = 20000 };
     struct sockaddr_in server = { .sin_family = AF_INET,
-                                  .sin_port = htons(argc > 1 ? (uint16_t)atoi(argv[1]) : 0),
+                                  .sin_port =
+                                      htons(argc > 1 ? (uint16_t)strtoul(argv[1], NULL, 10) : 0),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
     int fd = socket(AF_INET, SOCK_DGRAM, 0);
     enum doc_status status = doc_client_init(&client, &config);
