@@ -14,8 +14,10 @@ PORT, HOSTS = 5683, ("192.0.2.11", "192.0.2.12")
 RANGE_BITS = 34
 
 
-def start_nginx(lab, folder):
+def start_nginx(lab, folder, down=None):
     (stream,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
+    stream = stream.replace(f"server {down}:{PORT}", f"server {down}:{PORT} down")
+    (lab.dir / "nginx.pid").unlink(missing_ok=True)
     config = lab.dir / "nginx.conf"
     config.write_text(
         f"load_module {folder}/usr/lib/nginx/modules/ngx_stream_module.so;\n"
@@ -23,7 +25,7 @@ def start_nginx(lab, folder):
         + stream.replace("listen ", "listen 127.0.0.1:")
     )
     command = [folder / "usr/sbin/nginx", "-e", "stderr", "-c", config]
-    Peer(lab, command, (lab.dir / "nginx.pid").exists)
+    return Peer(lab, command, (lab.dir / "nginx.pid").exists)
 
 
 class Fleet:
@@ -38,9 +40,14 @@ class Fleet:
             listen = f"[Listen]\nURI=coap://{host}/\nOSCORE={self.pair.gateway}\n"
             rest = f"[Upstream]\nURI={self._dns.uri}\n[Resolver]\n{setting}"
             self.gateways.append(lab.docd(listen + rest))
-        start_nginx(lab, nginx)
+        self._start_nginx = functools.partial(start_nginx, lab, nginx)
+        self._nginx = self._start_nginx()
         self.relay = lab.relay(PORT)
         self._device = lab.docd(Gateway("coap", self.relay.port, oscore=self.pair).upstream())
+
+    def reconfigure(self, down=None):
+        self._nginx.kill()
+        self._nginx = self._start_nginx(down)
 
     def look_up(self):
         """Resolves a new name, and returns the index of the gateway that has it cached."""
@@ -108,9 +115,11 @@ def test_a_device_moves_between_gateways_and_no_nonce_repeats(lab, request):
     fleet.replay_across(address_of)
 
     fleet.gateways[1].kill()
+    fleet.reconfigure(down=HOSTS[1])
     assert fleet.move(address_of[1]) == 0
     fleet.gateways[1].start()
-    wait_until(lambda: fleet.move(address_of[1]) == 1, "nginx to use the gateway again")
+    fleet.reconfigure()
+    assert fleet.move(address_of[1]) == 1
     for address in address_of.values():
         fleet.replay_at(address, fleet.relay.up)
 
