@@ -116,6 +116,27 @@ def test_int_may_have_16_bits(tmp_path):
     run(*clang, *flags, *sources, check=True)
 
 
+def test_whole_core_builds_for_cortex_m3_without_heap_or_io(tmp_path):
+    """libdoc is only a part of it: this has the server, EDHOC and groups too."""
+    sources = [f for f in ROOT.glob("src/*/*.c") if f.parent.name not in ("host", "port")]
+    flags = [
+        "-mcpu=cortex-m3",
+        "-mthumb",
+        "-std=c11",
+        "-Wall",
+        "-Wextra",
+        "-Wconversion",
+        "-Werror",
+    ]
+    flags += ["-DDOC_WITH_EDHOC=1", "-DDOC_WITH_GROUP=1", f"-I{ROOT}", f"-I{ROOT}/include"]
+    gcc, core = require_program("arm-none-eabi-gcc"), tmp_path / "core.o"
+    run(gcc, *flags, "-nostdlib", "-r", *sources, "-o", core, check=True)
+    needed = run("arm-none-eabi-nm", "--undefined-only", "-j", core, check=True).stdout.split()
+    assert "doc_crypto_seal" in needed
+    allowed = ("mem", "strchr", "strcmp", "strlen", "__aeabi_", "doc_crypto_", "doc_curve_")
+    assert [name for name in needed if not name.startswith(allowed)] == []
+
+
 def test_header_is_also_cxx():
     flags = ["-xc++", "-fsyntax-only", "-Wall", "-Wpedantic", "-Werror", f"-I{ROOT}/include"]
     run(require_program("clang"), *flags, ROOT / "include/doc/doc.h", check=True)
