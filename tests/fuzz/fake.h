@@ -26,6 +26,16 @@ void stream_connect(bool privileged);
 size_t stream_deliver(struct piece bytes);
 bool stream_is_held(void);
 
+/* fake_session.c: CoAP client sessions, without libcoap. A new one takes the first free place. */
+
+enum { SESSION_PLACES = 8 };
+
+extern void (*on_session_sent)(size_t place, const struct address *to, struct piece datagram);
+void session_deliver(size_t place, struct piece datagram);
+/* By `how`: one breaks, is not trusted or shows life, or the next cannot open or never connects. */
+void session_upset(uint8_t how);
+void sessions_reset(void);
+
 /* fake_upstream.c: requests stay open until one of these ends the oldest. */
 
 /* Empty if none is open. */
@@ -41,7 +51,15 @@ void upstream_seed_sample(size_t index);
 
 /* fake_service.c: a resolver with one upstream, and a gateway with every kind of key. */
 
+#define COAP_LISTENER                                                                              \
+    "URI=coap://192.0.2.8\nOSCORE=a.oscore\nEDHOC=a.edhoc\n"                                       \
+    "Group=a.group\nUnprotected=yes\nAllow=192.0.2.0/31\n"
+
 struct service *service_start(void);
+/* The same with other settings in [Listen]. */
+struct service *service_start_with(const char *listen);
+/* Loads each text once, and keeps it. */
+const struct config *config_of(const char *text);
 struct listener *gateway_open(struct service *self);
 struct listener *gateway_restart(struct service *self, struct listener *gateway, bool only_reload);
 /* Free the listeners first. Checks that no timer or request is left. */

@@ -4,14 +4,36 @@
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/keys.h"
 
-static const char settings[] =
-    "[Resolver]\nHostsFile=\nSearch=example.org\nNDots=1\nCacheSize=64K\n"
-    "[Listen]\nURI=coap://192.0.2.8\nOSCORE=a.oscore\n"
-    "EDHOC=a.edhoc\nGroup=a.group\nUnprotected=yes\nAllow=192.0.2.0/31\n"
-    "[Upstream]\nURI=dns://192.0.2.53\n";
-
 static struct config *config;
 static struct service service;
+
+static struct config *load_once(const char *text)
+{
+    static struct {
+        char *text;
+        struct config *config;
+    } known[512];
+    struct error error;
+    size_t i = 0;
+
+    while (known[i].text && strcmp(known[i].text, text) != 0)
+        CHECK(++i < COUNT_OF(known));
+    if (known[i].text)
+        return known[i].config;
+    if (i == 0)
+        key_files_write();
+    file_write("docd.conf", text, strlen(text));
+    known[i].text = strdup(text);
+    known[i].config = config_load("docd.conf", &error);
+    if (!known[i].config)
+        check_failed(error.text, __FILE__, __LINE__);
+    return known[i].config;
+}
+
+const struct config *config_of(const char *text)
+{
+    return load_once(text);
+}
 
 static bool reload(struct service *self, struct error *error)
 {
@@ -27,15 +49,19 @@ static const struct listener *get_listener(const struct service *self, size_t in
 
 struct service *service_start(void)
 {
-    struct error error;
+    return service_start_with(COAP_LISTENER);
+}
 
-    if (!config) {
-        key_files_write();
-        file_write("docd.conf", settings, strlen(settings));
-        config = config_load("docd.conf", &error);
-        if (!config)
-            check_failed(error.text, __FILE__, __LINE__);
-    }
+struct service *service_start_with(const char *listen)
+{
+    struct error error;
+    char text[512];
+
+    text_format(text, sizeof text,
+                "[Resolver]\nHostsFile=\nSearch=example.org\nNDots=1\nCacheSize=64K\n"
+                "[Listen]\n%s[Upstream]\nURI=dns://192.0.2.53\n",
+                listen);
+    config = load_once(text);
     system_reset();
     service = (struct service){ .resolver = resolver_new(config, &error),
                                 .started_ms = now_ms(),
@@ -48,9 +74,17 @@ struct service *service_start(void)
 struct listener *gateway_open(struct service *self)
 {
     struct error error;
-    struct listener *gateway = doc_listener_new(self, &config->listeners[0], &error);
+    const struct listen_config *listen = &config->listeners[0];
+    struct listener *gateway = NULL;
 
+    if (listen->uri.scheme == SCHEME_DTLS)
+        gateway = dtls_listener_new(self, listen, &error);
+    else if (listen->uri.scheme == SCHEME_QUIC)
+        gateway = quic_listener_new(self, listen, &error);
+    else
+        gateway = doc_listener_new(self, listen, &error);
     CHECK(gateway);
+    gateway->config = listen;
     return gateway;
 }
 

@@ -193,6 +193,16 @@ enum sequence_result sequence_next(struct sequence *sequence, uint64_t *number, 
     return SEQUENCE_OK;
 }
 
+void sequence_catch_up(struct sequence *sequence)
+{
+    (void)sequence;
+}
+
+void sequence_take_lead(struct sequence *sequence)
+{
+    sequence->limit = 0;
+}
+
 bool user_find(struct user *user, const char *name, struct error *error)
 {
     memset(user, 0, sizeof *user);

@@ -1,3 +1,5 @@
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -53,7 +55,11 @@ void upstream_cancel(struct upstream_request *request)
 
 void upstream_note_error(struct upstream *upstream, const char *format, ...)
 {
-    fail(&upstream->last_error, "%s", format);
+    va_list arguments;
+
+    va_start(arguments, format);
+    (void)vsnprintf(upstream->last_error.text, sizeof upstream->last_error.text, format, arguments);
+    va_end(arguments);
 }
 
 struct piece upstream_oldest_query(void)

@@ -44,6 +44,7 @@ void seed_piece(const void *bytes, size_t len);
 void seed_text(const char *text);
 void seed_save(void);
 
+bool is_printable(const char *text);
 void file_write(const char *name, const void *bytes, size_t len);
 
 #endif

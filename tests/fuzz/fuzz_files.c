@@ -156,10 +156,12 @@ static void make_key_seeds(void)
     };
 
     seed_texts(texts, COUNT_OF(texts));
-    seed_text(edhoc_key_file());
-    seed_save();
-    seed_text(group_key_file());
-    seed_save();
+    for (enum end end = DEVICE; end <= GATEWAY; end++) {
+        seed_text(edhoc_key_file(end));
+        seed_save();
+        seed_text(group_key_file(end));
+        seed_save();
+    }
 }
 
 FUZZ_TARGET(config, run_config, make_config_seeds)

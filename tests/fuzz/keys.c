@@ -60,23 +60,28 @@ static const char *file_of(const struct key_field *fields, size_t count,
     return text;
 }
 
-static struct key_value gateway_secret(void)
+static struct key_value secret_of(enum end owner, enum end reader)
 {
-    return value_of((struct doc_span){ identity_of(GATEWAY)->secret, DOC_CURVE_LEN });
+    struct key_value value =
+        value_of((struct doc_span){ identity_of(owner)->secret, DOC_CURVE_LEN });
+
+    value.given = owner == reader;
+    return value;
 }
 
-const char *edhoc_key_file(void)
+const char *edhoc_key_file(enum end end)
 {
     const struct key_value values[EDHOC_FIELDS] = {
         [EDHOC_DEVICE_CREDENTIAL] = value_of(identity_of(DEVICE)->credential->ccs),
         [EDHOC_GATEWAY_CREDENTIAL] = value_of(identity_of(GATEWAY)->credential->ccs),
-        [EDHOC_GATEWAY_SECRET] = gateway_secret(),
+        [EDHOC_DEVICE_SECRET] = secret_of(DEVICE, end),
+        [EDHOC_GATEWAY_SECRET] = secret_of(GATEWAY, end),
     };
 
     return file_of(edhoc_fields, EDHOC_FIELDS, values);
 }
 
-const char *group_key_file(void)
+const char *group_key_file(enum end end)
 {
     const struct key_value values[GROUP_FIELDS] = {
         [GROUP_MASTER_SECRET] = value_of(master_secret),
@@ -84,7 +89,7 @@ const char *group_key_file(void)
         [GROUP_CLIENT_ID] = value_of(group_id),
         [GROUP_GATEWAY_ID] = { .given = true },
         [GROUP_GATEWAY_CREDENTIAL] = value_of(identity_of(GATEWAY)->credential->ccs),
-        [GROUP_GATEWAY_SECRET] = gateway_secret(),
+        [GROUP_GATEWAY_SECRET] = secret_of(GATEWAY, end),
     };
 
     return file_of(group_fields, GROUP_FIELDS, values);
@@ -99,6 +104,9 @@ void key_files_write(void)
 {
     write_text("a.oscore", GATEWAY_KEY_FILE);
     write_text("a.psk", PSK_FILE);
-    write_text("a.edhoc", edhoc_key_file());
-    write_text("a.group", group_key_file());
+    write_text("a.edhoc", edhoc_key_file(GATEWAY));
+    write_text("a.group", group_key_file(GATEWAY));
+    write_text("d.oscore", DEVICE_KEY_FILE);
+    write_text("d.edhoc", edhoc_key_file(DEVICE));
+    write_text("d.group", group_key_file(DEVICE));
 }

@@ -10,11 +10,11 @@ enum end { DEVICE, GATEWAY };
 const struct doc_edhoc_identity *identity_of(enum end end);
 const struct doc_group *member_group(void);
 
-/* The gateway's files. Each is valid until the next call. */
-const char *edhoc_key_file(void);
-const char *group_key_file(void);
+/* Each is valid until the next call. */
+const char *edhoc_key_file(enum end end);
+const char *group_key_file(enum end end);
 
-/* Writes a.oscore, a.psk, a.edhoc and a.group into the working directory. */
+/* Into the working directory: a.oscore, a.edhoc, a.group, the device's d.* of each, and a.psk. */
 void key_files_write(void);
 
 #define PSK_FILE "sensor:000102030405060708090a0b0c0d0e0f\n"

@@ -79,6 +79,13 @@ struct piece take_rest(struct doc_reader *input)
     return take_at_most(input, SIZE_MAX);
 }
 
+bool is_printable(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return *text == '\0';
+}
+
 void file_write(const char *name, const void *bytes, size_t len)
 {
     FILE *file = fopen(name, "w");

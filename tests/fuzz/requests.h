@@ -12,6 +12,8 @@ struct piece sample_request(size_t index);
 
 #define GATEWAY_KEY_FILE                                                                           \
     "master_secret,ascii,\"0123456789abcdef\"\nsender_id,hex,\"\"\nrecipient_id,hex,\"01\"\n"
+#define DEVICE_KEY_FILE                                                                            \
+    "master_secret,ascii,\"0123456789abcdef\"\nsender_id,hex,\"01\"\nrecipient_id,hex,\"\"\n"
 
 const struct doc_oscore_context *device_context(void);
 const struct doc_oscore_context *gateway_context(void);
