@@ -114,6 +114,8 @@ void pack_name(struct packer *p, const uint8_t *name)
 
     if (!pack_name_is_text(name))
         p->out.failed = true;
+    if (p->out.failed)
+        return;
     /* The root alone is written, as one empty label. */
     do {
         if (put_reference(p, name + pos, len - pos))

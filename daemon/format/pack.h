@@ -4,8 +4,11 @@
 
 #include "daemon/format/cbor_item.h"
 
-/* Names past either bound are still written, but later ones do not refer to them. */
-enum { PACK_SUFFIXES_MAX = 512, PACK_NAME_BYTES_MAX = 8192 };
+/*
+ * Names past either bound are still written, but later ones do not refer to them. Each label of a
+ * message is compared with every suffix, so there are few.
+ */
+enum { PACK_SUFFIXES_MAX = 128, PACK_NAME_BYTES_MAX = 8192 };
 
 struct pack_names {
     struct {

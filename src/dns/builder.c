@@ -19,11 +19,15 @@ static bool is_spelt_at(const uint8_t *msg, size_t pos, const uint8_t *name)
     }
 }
 
-/* 0 if the name has not been written yet. */
-static uint16_t find_target(const struct doc_dns_builder *b, size_t count, const uint8_t *name)
+/*
+ * 0 if the name has not been written yet. Lengths come first: among names such as a.a.a.a.x, every
+ * suffix would otherwise be read far into every target.
+ */
+static uint16_t find_target(const struct doc_dns_builder *b, size_t count, const uint8_t *name,
+                            size_t len)
 {
     for (size_t i = 0; i < count; i++)
-        if (is_spelt_at(b->writer.buf, b->targets[i], name))
+        if (b->target_lens[i] == len && is_spelt_at(b->writer.buf, b->targets[i], name))
             return b->targets[i];
     return 0;
 }
@@ -32,16 +36,20 @@ static void put_name(struct doc_dns_builder *b, const uint8_t *name)
 {
     struct doc_writer *w = &b->writer;
     size_t complete = b->target_count; /* this name's own labels have no end yet */
+    const uint8_t *end = name + doc_dns_name_len(name);
 
     for (; *name != 0 && !w->failed; name += 1 + *name) {
-        uint16_t target = find_target(b, complete, name);
+        size_t len = (size_t)(end - name);
+        uint16_t target = find_target(b, complete, name, len);
 
         if (target != 0) {
             doc_writer_u16(w, (uint16_t)(POINTER | target));
             return;
         }
-        if (w->len < POINTER_REACH && b->target_count < DOC_DNS_BUILDER_TARGETS)
+        if (w->len < POINTER_REACH && b->target_count < DOC_DNS_BUILDER_TARGETS) {
+            b->target_lens[b->target_count] = (uint8_t)len;
             b->targets[b->target_count++] = (uint16_t)w->len;
+        }
         doc_writer_bytes(w, name, 1U + *name);
     }
     doc_writer_u8(w, 0);

@@ -12,7 +12,8 @@ enum { DOC_DNS_BUILDER_TARGETS = 128 };
 /* The message is writer.buf[0..writer.len), and is well-formed after every call. */
 struct doc_dns_builder {
     struct doc_writer writer; /* failed: an entry, and all after it, was left out */
-    uint16_t targets[DOC_DNS_BUILDER_TARGETS]; /* where labels start that a pointer may name */
+    uint16_t targets[DOC_DNS_BUILDER_TARGETS];    /* where labels start that a pointer may name */
+    uint8_t target_lens[DOC_DNS_BUILDER_TARGETS]; /* of the name from there on, uncompressed */
     size_t target_count;
 };
 

@@ -47,6 +47,8 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_dns PRIVATE LINKER:--wrap=doc_dns_name_next_label) # to count work
+
 # Some run again on the other crypto back ends, whose objects take the place of OpenSSL's.
 function(test_on_back_end back_end names libraries)
   file(GLOB port_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/port/*${back_end}*.c)

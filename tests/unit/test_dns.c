@@ -219,6 +219,39 @@ static void builder_compresses_only_the_same_spelling(void **state)
                  from_hex(HEADER(1, 0) QUESTION "c00c 0005 0001 00000001 0004 0141 c00e"));
 }
 
+static size_t labels_read;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap */
+const uint8_t *__real_doc_dns_name_next_label(const uint8_t *msg, size_t *pos);
+const uint8_t *__wrap_doc_dns_name_next_label(const uint8_t *msg, size_t *pos);
+
+const uint8_t *__wrap_doc_dns_name_next_label(const uint8_t *msg, size_t *pos)
+{
+    labels_read++;
+    return __real_doc_dns_name_next_label(msg, pos);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void names_that_differ_only_at_the_end_take_little_work(void **state)
+{
+    enum { NAMES = 20, LABELS = 127 };
+    struct doc_dns_builder b;
+    uint8_t name[DOC_DNS_NAME_MAX] = { 0 };
+    struct doc_dns_new_record ptr = { name, DOC_DNS_PTR, DOC_DNS_CLASS_IN, 1, name, sizeof name };
+    static uint8_t out[DOC_DNS_MESSAGE_MAX];
+
+    (void)state;
+    memset(name, 1, sizeof name - 1);
+    doc_dns_build_begin(&b, out, sizeof out, 0, 0x8180);
+    labels_read = 0;
+    for (int i = 0; i < NAMES; i++) {
+        name[sizeof name - 2] = (uint8_t)('a' + i);
+        doc_dns_build_record(&b, DOC_DNS_ANSWER, &ptr);
+    }
+    assert_false(b.writer.failed);
+    assert_in_range(labels_read, 1, 2 * NAMES * LABELS * LABELS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +263,7 @@ int main(void)
         cmocka_unit_test(ttls_saturate_and_spare_opt),
         cmocka_unit_test(real_answers_are_rebuilt_whole_or_cut_cleanly),
         cmocka_unit_test(builder_compresses_only_the_same_spelling),
+        cmocka_unit_test(names_that_differ_only_at_the_end_take_little_work),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
