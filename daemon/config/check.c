@@ -40,6 +40,14 @@ static void warn_if_no_keys(const struct section *section, const char *key, size
         log_line(LOG_WARNING, "%s: %s= holds no keys yet", section_origin(section, key), key);
 }
 
+/* Where OSCORE is asked for too, it keeps anonymous clients out. */
+static bool is_psk_optional(const struct security *security, const struct section *section)
+{
+    return section_entry(section, "PSK") && security->credentials.chain &&
+           !security->credentials.authorities &&
+           (!security_has_oscore(security) || security->unprotected);
+}
+
 static bool check_listener(const struct listen_config *listener, const struct section *section,
                            struct error *error)
 {
@@ -68,6 +76,11 @@ static bool check_listener(const struct listen_config *listener, const struct se
             return BLAME(section, "ProxyTo", "ProxyTo=: %s is not a coap:// URI with an IP address",
                          origin->text);
     }
+    if (is_psk_optional(security, section))
+        log_line(LOG_WARNING,
+                 "%s: with Certificate= and no CA=, clients within Allow= need no key, despite "
+                 "PSK=; add CA=, or remove Certificate=",
+                 section_origin(section, "PSK"));
     warn_if_no_keys(section, "OSCORE", security->oscore.count);
     warn_if_no_keys(section, "EDHOC", security->edhoc.count);
     warn_if_no_keys(section, "Group", security->group.count);

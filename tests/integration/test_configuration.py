@@ -39,6 +39,18 @@ def test_every_example_is_valid(tmp_path):
         assert result.returncode == 0, f"{text}\n{result.stderr}"
 
 
+@pytest.mark.parametrize(
+    ("more", "warns"),
+    [("", True), ("CA={ca}", False), ("OSCORE=.", False), ("OSCORE=.\nUnprotected=yes", True)],
+)
+def test_a_psk_that_clients_can_do_without_gets_a_warning(tmp_path, more, warns):
+    authority = Authority(tmp_path)
+    keys = f"PSK={psk_file(tmp_path).path}\n{authority.issue('doc.test').settings}"
+    result = check(tmp_path, f"[Listen]\nURI=coaps://[::1]\n{keys}{more.format(ca=authority.path)}")
+    assert result.returncode == 0
+    assert ("docd.conf:3: with Certificate= and no CA=" in result.stderr) == warns
+
+
 def test_the_shipped_file_sets_nothing():
     assert not re.search(r"^[^#\n]", SHIPPED.read_text(), re.MULTILINE)
     assert docd("--check", "-c", SHIPPED).returncode == 0
