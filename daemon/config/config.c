@@ -261,15 +261,6 @@ struct config *config_ref(struct config *config)
     return config;
 }
 
-static void security_fini(struct security *security)
-{
-    oscore_keys_fini(&security->oscore);
-    edhoc_keys_fini(&security->edhoc);
-    group_keys_fini(&security->group);
-    psk_keys_fini(&security->psk);
-    credentials_fini(&security->credentials);
-}
-
 static void listener_fini(struct listen_config *listener)
 {
     security_fini(&listener->security);
@@ -310,11 +301,6 @@ void config_unref(struct config *config)
     free(config->upstreams);
     free(config->path);
     free(config);
-}
-
-bool security_has_oscore(const struct security *security)
-{
-    return security->oscore.configured || security->edhoc.configured || security->group.configured;
 }
 
 const struct uri *upstream_config_next_hop(const struct upstream_config *upstream)

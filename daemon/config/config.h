@@ -5,11 +5,9 @@
 #ifndef DOCD_CONFIG_H
 #define DOCD_CONFIG_H
 
+#include "daemon/config/security.h"
 #include "daemon/config/uri.h"
-#include "daemon/keys/edhoc.h"
-#include "daemon/keys/group.h"
 #include "daemon/keys/sequence.h"
-#include "daemon/tls/credentials.h"
 #include "src/dns/name.h"
 
 struct config;
@@ -39,16 +37,6 @@ struct networks {
 struct uris {
     struct uri *items;
     size_t count;
-};
-
-/* An upstream has at most one key of each kind. */
-struct security {
-    struct oscore_keys oscore;
-    struct edhoc_keys edhoc;
-    struct group_keys group;
-    struct psk_keys psk;
-    struct credentials credentials;
-    bool unprotected;
 };
 
 struct resolver_config {
@@ -125,9 +113,6 @@ struct config *config_from_settings(const struct config_setting *settings, size_
 
 struct config *config_ref(struct config *config);
 void config_unref(struct config *config);
-
-/* Whether OSCORE=, EDHOC= or Group= is given, if only as an empty folder. */
-bool security_has_oscore(const struct security *security);
 
 /* Its proxy if it has one, or else the server itself. */
 const struct uri *upstream_config_next_hop(const struct upstream_config *upstream);

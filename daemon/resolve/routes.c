@@ -8,10 +8,14 @@
 
 static_assert(CONFIG_UPSTREAMS_MAX <= 8 * sizeof(server_set), "a bit for each upstream");
 
+/* A key or an authority may be replaced because it was stolen, so its answers go with it. */
 static bool is_same_server(const struct server *a, const struct server *b)
 {
-    return strcmp(a->upstream->config->uri.text, b->upstream->config->uri.text) == 0 &&
-           a->is_protected == b->is_protected && a->is_trusted == b->is_trusted;
+    const struct upstream_config *first = a->upstream->config, *second = b->upstream->config;
+
+    return strcmp(first->uri.text, second->uri.text) == 0 && a->is_protected == b->is_protected &&
+           a->is_trusted == b->is_trusted &&
+           security_trusts_alike(&first->security, &second->security);
 }
 
 /* One URI may stand in several sections, so each old server has at most one heir to its counters.

@@ -111,6 +111,15 @@ bool credentials_check(const struct credentials *c, struct error *error)
     return ok;
 }
 
+bool credentials_have_same_authorities(const struct credentials *a, const struct credentials *b)
+{
+    bool same = sk_X509_num(a->authorities) == sk_X509_num(b->authorities);
+
+    for (int i = 0; same && i < sk_X509_num(a->authorities); i++)
+        same = X509_cmp(sk_X509_value(a->authorities, i), sk_X509_value(b->authorities, i)) == 0;
+    return same;
+}
+
 void credentials_fini(struct credentials *c)
 {
     sk_X509_pop_free(c->chain, X509_free);

@@ -19,6 +19,7 @@ bool credentials_load_key(struct credentials *c, const char *path, struct error 
 bool credentials_load_authorities(struct credentials *c, const char *path, struct error *error);
 /* The certificate and the key come together, belong together, and are strong enough. */
 bool credentials_check(const struct credentials *c, struct error *error);
+bool credentials_have_same_authorities(const struct credentials *a, const struct credentials *b);
 void credentials_fini(struct credentials *c);
 
 /* Gives a context the chain, the key and the authorities, as far as there are any. */

@@ -245,6 +245,18 @@ def test_a_reload_to_protection_forgets_what_came_without(lab, start, server):
     assert addresses(docd.query("a.test")) == ["192.0.2.2"]
 
 
+@pytest.mark.parametrize("mode", ["oscore", "psk", "certificate", "edhoc", "group"])
+def test_a_reload_forgets_what_came_under_a_withdrawn_key(lab, server, mode):
+    old, new = lab.gateway(mode, server), lab.gateway(mode, server, start=False)
+    docd = lab.docd(old.upstream())
+    assert addresses(docd.query("a.test")) == ["192.0.2.1"]
+    docd.reload()
+    assert "a.test" in docd.docctl("show-cache").stdout
+    docd.reload(new.upstream(old.port))
+    assert "reload failed" not in docd.log
+    assert "a.test" not in docd.docctl("show-cache").stdout
+
+
 def test_reloads_under_load_lose_no_lookup(lab):
     servers = [lab.dns_server(A_TEST.replace(" 60 ", " 0 ")) for _ in range(2)]
     for server in servers:

@@ -1,0 +1,53 @@
+#include "daemon/config/security.h"
+
+#include <string.h>
+
+bool security_has_oscore(const struct security *security)
+{
+    return security->oscore.configured || security->edhoc.configured || security->group.configured;
+}
+
+static bool same_bytes(struct doc_span a, struct doc_span b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.bytes, b.bytes, a.len) == 0);
+}
+
+/* The key that opens answers, or nothing. */
+static struct doc_span shared_secret(const struct security *security)
+{
+    if (security->oscore.count)
+        return (struct doc_span){ security->oscore.items->context.recipient_key, DOC_AEAD_KEY_LEN };
+    if (security->group.count)
+        return (struct doc_span){ security->group.items->group.keys.recipient_key,
+                                  DOC_AEAD_KEY_LEN };
+    return (struct doc_span){ 0 };
+}
+
+static struct doc_span gateway_credential(const struct security *security)
+{
+    return security->group.count ? security->group.items->group.server.ccs
+                                 : security->edhoc.gateway.credential.ccs;
+}
+
+static struct doc_span psk(const struct security *security)
+{
+    const struct psk *key = security->psk.count ? security->psk.items : NULL;
+
+    return key ? (struct doc_span){ key->key, key->key_len } : (struct doc_span){ 0 };
+}
+
+bool security_trusts_alike(const struct security *a, const struct security *b)
+{
+    return same_bytes(shared_secret(a), shared_secret(b)) && same_bytes(psk(a), psk(b)) &&
+           same_bytes(gateway_credential(a), gateway_credential(b)) &&
+           credentials_have_same_authorities(&a->credentials, &b->credentials);
+}
+
+void security_fini(struct security *security)
+{
+    oscore_keys_fini(&security->oscore);
+    edhoc_keys_fini(&security->edhoc);
+    group_keys_fini(&security->group);
+    psk_keys_fini(&security->psk);
+    credentials_fini(&security->credentials);
+}

@@ -1,0 +1,27 @@
+/* The keys and certificates of one section. */
+#ifndef DOCD_CONFIG_SECURITY_H
+#define DOCD_CONFIG_SECURITY_H
+
+#include "daemon/keys/edhoc.h"
+#include "daemon/keys/group.h"
+#include "daemon/tls/credentials.h"
+
+/* An upstream has at most one key of each kind. */
+struct security {
+    struct oscore_keys oscore;
+    struct edhoc_keys edhoc;
+    struct group_keys group;
+    struct psk_keys psk;
+    struct credentials credentials;
+    bool unprotected;
+};
+
+/* Whether OSCORE=, EDHOC= or Group= is given, if only as an empty folder. */
+bool security_has_oscore(const struct security *security);
+
+/* For two upstreams: whether the same keys and authorities vouch for the server. */
+bool security_trusts_alike(const struct security *a, const struct security *b);
+
+void security_fini(struct security *security);
+
+#endif
