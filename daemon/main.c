@@ -112,13 +112,12 @@ static void on_signal(void *user, uint32_t events)
 {
     struct process *process = user;
     struct signalfd_siginfo info;
-    struct error error;
 
     (void)events;
     if (read(process->signal_fd, &info, sizeof info) != sizeof info)
         return;
     if (info.ssi_signo == SIGHUP)
-        (void)process->service->reload(process->service, &error); /* it logs */
+        process->service->reload(process->service, NULL);
     else
         process->is_stopping = true;
 }

@@ -9,10 +9,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/keys/state.h"
 #include "daemon/system/activation.h"
-#include "daemon/system/files.h"
-#include "daemon/system/user.h"
+#include "daemon/system/privileges.h"
 
 typedef struct listener *listener_new_fn(struct service *service,
                                          const struct listen_config *config, struct error *error);
@@ -31,7 +29,7 @@ struct generation {
 
 struct daemon {
     struct service service;
-    const char *path;
+    struct reloader reloader;
     struct generation current;
     struct listener *varlink, *nss;
 };
@@ -203,66 +201,29 @@ static void announce(const struct daemon *daemon, const char *event)
     (void)sd_notifyf(false, "READY=1\nSTATUS=%s", status);
 }
 
-static void announce_reloading(void)
+static void announce_reloading(void *daemon)
 {
     struct timespec now;
 
+    (void)daemon;
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     (void)sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64,
                      (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000);
 }
 
-static bool reload(struct service *service, struct error *error)
+static bool apply_reload(void *daemon, struct config *config, struct error *error)
 {
-    struct daemon *daemon = (struct daemon *)service;
-
-    announce_reloading();
-    struct config *config = config_load(daemon->path, error);
     bool ok = config && switch_to(daemon, config, error);
 
-    config_unref(config);
     if (!ok)
         log_line(LOG_ERR, "%s", error->text);
     announce(daemon, ok ? "reloaded" : "reload failed, keeping the old configuration");
     return ok;
 }
 
-static bool uses_oscore(const struct config *config)
+static void reload(struct service *service, struct reload_waiter *waiter)
 {
-    for (size_t i = 0; i < config->listener_count; i++)
-        if (scheme_traits(config->listeners[i].uri.scheme) & TRAIT_COAP)
-            return true; /* its keys may come with a reload */
-    for (size_t i = 0; i < config->upstream_count; i++)
-        if (config->upstreams[i].security.oscore.count)
-            return true;
-    return false;
-}
-
-/* A failure here only makes OSCORE keys unusable, and their first use says so again. */
-static void prepare_state(const struct user *user, const char *directory)
-{
-    struct error error = { "out of memory" };
-    char *folder = path_join(directory, STATE_FOLDER);
-
-    if (!folder || !user_take_folder(user, folder, 0700, "*", &error) ||
-        !user_take_folder(user, directory, 0755, "", &error))
-        log_line(LOG_WARNING, "StateDirectory=: %s", error.text);
-    free(folder);
-}
-
-static bool drop_root(const struct config *config, struct error *error)
-{
-    const struct resolver_config *settings = &config->resolver;
-    struct user user;
-
-    if (!settings->user)
-        return true;
-    if (!user_find(&user, settings->user, error) ||
-        !user_take_folder(&user, settings->runtime_directory, 0755, "nss*", error))
-        return false;
-    if (uses_oscore(config))
-        prepare_state(&user, settings->state.directory);
-    return user_become(&user, error);
+    reloader_request(&((struct daemon *)service)->reloader, waiter);
 }
 
 static bool start(struct daemon *daemon, struct config *config, struct error *error)
@@ -275,7 +236,7 @@ static bool start(struct daemon *daemon, struct config *config, struct error *er
     bool ok = open_listeners(daemon, &first, error);
 
     daemon->current = first;
-    return ok && drop_root(config, error) &&
+    return ok && privileges_drop(config, error) &&
            (daemon->varlink = varlink_listener_new(service, NULL, error)) &&
            (daemon->nss = nss_listener_new(service, error));
 }
@@ -293,7 +254,9 @@ struct service *service_start(struct config *config, const char *path, struct er
         .reload = reload,
         .get_listener = get_listener,
     };
-    daemon->path = path;
+    daemon->reloader = (struct reloader){
+        .path = path, .begin = announce_reloading, .apply = apply_reload, .user = daemon
+    };
     if (!start(daemon, config, error)) {
         service_stop(&daemon->service);
         return NULL;
@@ -308,6 +271,7 @@ void service_stop(struct service *service)
 {
     struct daemon *daemon = (struct daemon *)service;
 
+    reloader_fini(&daemon->reloader);
     close_listener(daemon->nss);
     close_listener(daemon->varlink);
     retire(&daemon->current, &(struct generation){ 0 });

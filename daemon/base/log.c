@@ -12,7 +12,7 @@
 
 enum { LINE_MAX_LEN = 1024, LIMIT_LINES = 3, LIMIT_PERIOD_MS = 60 * 1000 };
 
-static int threshold = LOG_INFO;
+static _Atomic int threshold = LOG_INFO;
 
 void log_set_level(int level)
 {

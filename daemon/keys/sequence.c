@@ -1,14 +1,12 @@
 #include "daemon/keys/sequence.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
+#include "daemon/base/job.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/table.h"
@@ -16,7 +14,7 @@
 
 /* A restart loses the unused numbers, so steps start small and grow only as they are used up. */
 enum { STEP_SHORT_LIVED = 16, STEP_FIRST = 256, STEP_GROWTH = 8, STEP_MAX = 65536 };
-enum { BATCH_MAX = 16, RETRY_AFTER_MS = 1000, WORKER_STACK = 256 << 10 };
+enum { BATCH_MAX = 16, RETRY_AFTER_MS = 1000 };
 
 /* The numbers of one sender key. */
 struct counter {
@@ -47,11 +45,9 @@ struct sequence {
     void *user;
 };
 
-/* One thread's work. Until it is joined, the loop leaves the reservations alone. */
+/* One thread's work. Until it is done, the loop leaves the reservations alone. */
 struct batch {
-    pthread_t thread;
-    int done_fd;
-    struct watch done;
+    struct job job;
     size_t count;
     struct counter *counters[BATCH_MAX];
     struct reservation reservations[BATCH_MAX];
@@ -62,7 +58,7 @@ static size_t sequence_count;
 static TAILQ_HEAD(, counter) queue = TAILQ_HEAD_INITIALIZER(queue);
 static struct batch *running;
 
-static void on_batch_done(void *user, uint32_t events);
+static void on_batch_done(void *user);
 
 static void counter_free_if_unused(struct counter *counter)
 {
@@ -180,13 +176,11 @@ static void take_job(struct counter *counter)
     counter->pins++;
 }
 
-static void *work(void *user)
+static void work(void *user)
 {
     struct batch *batch = user;
 
     state_reserve(batch->counters[0]->directory, batch->reservations, batch->count);
-    (void)eventfd_write(batch->done_fd, 1);
-    return NULL;
 }
 
 static void batch_fill(struct batch *batch)
@@ -210,27 +204,6 @@ static void batch_fill(struct batch *batch)
     }
 }
 
-static bool start_thread(struct batch *batch)
-{
-    pthread_attr_t attributes;
-
-    if ((errno = pthread_attr_init(&attributes)))
-        return false;
-    (void)pthread_attr_setstacksize(&attributes, WORKER_STACK);
-    int result = pthread_create(&batch->thread, &attributes, work, batch);
-    pthread_attr_destroy(&attributes);
-    errno = result;
-    return result == 0;
-}
-
-static void batch_free(struct batch *batch)
-{
-    watch_fini(&batch->done);
-    if (batch->done_fd >= 0)
-        close(batch->done_fd);
-    free(batch);
-}
-
 static bool batch_start(struct error *error)
 {
     struct batch *batch = calloc(1, sizeof *batch);
@@ -238,12 +211,10 @@ static bool batch_start(struct error *error)
     if (!batch)
         return fail(error, "cannot save OSCORE state: out of memory");
     batch_fill(batch);
-    batch->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (batch->done_fd < 0 ||
-        !watch_init(&batch->done, batch->done_fd, EPOLLIN, on_batch_done, batch) ||
-        !start_thread(batch)) {
+    batch->job = (struct job){ .work = work, .done = on_batch_done, .user = batch };
+    if (!job_start(&batch->job)) {
         fail(error, "cannot save OSCORE state: %s", strerror(errno));
-        batch_free(batch);
+        free(batch);
         return false;
     }
     for (size_t i = 0; i < batch->count; i++)
@@ -252,17 +223,15 @@ static bool batch_start(struct error *error)
     return true;
 }
 
-static void on_batch_done(void *user, uint32_t events)
+static void on_batch_done(void *user)
 {
     struct batch *batch = user;
     struct reservation failed = { .ok = false };
 
-    (void)events;
-    pthread_join(batch->thread, NULL);
     running = NULL;
     for (size_t i = 0; i < batch->count; i++)
         counter_finish(batch->counters[i], &batch->reservations[i]);
-    batch_free(batch);
+    free(batch);
 
     while (!running && !TAILQ_EMPTY(&queue) && !batch_start(&failed.error)) {
         struct counter *counter = TAILQ_FIRST(&queue);
@@ -314,7 +283,7 @@ void sequence_free(struct sequence *sequence)
     free(sequence);
     /* The loop may never run again. */
     if (--sequence_count == 0 && running)
-        on_batch_done(running, 0);
+        job_wait(&running->job);
 }
 
 enum sequence_result sequence_next(struct sequence *sequence, uint64_t *number, struct error *error)

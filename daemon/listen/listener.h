@@ -2,6 +2,7 @@
 #ifndef DOCD_LISTENER_H
 #define DOCD_LISTENER_H
 
+#include "daemon/config/reload.h"
 #include "daemon/resolve/resolver.h"
 
 struct listener;
@@ -31,8 +32,8 @@ struct listener {
 struct service {
     struct resolver *resolver;
     uint64_t started_ms;
-    /* Reads the configuration again. It may free configured listeners, never the built-in ones. */
-    bool (*reload)(struct service *service, struct error *error);
+    /* As reloader_request. It may free configured listeners, never the built-in ones. */
+    void (*reload)(struct service *service, struct reload_waiter *waiter);
     /* The configured listeners in order; NULL past the last. */
     const struct listener *(*get_listener)(const struct service *service, size_t index);
 };

@@ -35,9 +35,11 @@ const struct config *config_of(const char *text)
     return load_once(text);
 }
 
-static bool reload(struct service *self, struct error *error)
+static void reload(struct service *self, struct reload_waiter *waiter)
 {
-    return resolver_reload(self->resolver, config, error);
+    struct error error;
+
+    waiter->done(waiter, resolver_reload(self->resolver, config, &error) ? NULL : &error);
 }
 
 static const struct listener *get_listener(const struct service *self, size_t index)
@@ -93,7 +95,8 @@ struct listener *gateway_restart(struct service *self, struct listener *gateway,
     struct error error;
 
     if (only_reload) {
-        CHECK(reload(self, &error) && gateway->ops->reload(gateway, &config->listeners[0], &error));
+        CHECK(resolver_reload(self->resolver, config, &error) &&
+              gateway->ops->reload(gateway, &config->listeners[0], &error));
         return gateway;
     }
     gateway->ops->free(gateway);

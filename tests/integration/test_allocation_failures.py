@@ -111,9 +111,10 @@ class Trial:
     def reload(self):
         """With the lookup after it, which opens sockets and shakes hands."""
         self.victim.notifications.clear()  # docd would block on a full socket
+        old = len(self.victim.log)  # READY=1 may be lost, but not the line in the log
         self.victim.process.send_signal(signal.SIGHUP)
-        with contextlib.suppress(dns.exception.Timeout):  # READY=1 may be lost, so this waits
-            self.victim.query("localhost", timeout=self._wait_s)
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: "listeners open" in self.victim.log[old:], timeout=self._wait_s)
         return self._look_up_afresh()
 
     def start(self):

@@ -5,6 +5,8 @@ import os
 import pwd
 import re
 import resource
+import select
+import signal
 import socket
 import time
 from pathlib import Path
@@ -163,6 +165,25 @@ def test_a_reload_keeps_sockets_and_the_cache(lab):
     assert addresses(docd.query("a.test")) == ANSWER
     assert answers(new)
     assert is_closed(old)
+
+
+def test_lookups_go_on_while_a_reload_reads_keys(lab):
+    docd, port, pipe = lab.docd(), free_port(), lab.dir / "slow.psk"
+    os.mkfifo(pipe)
+    docd.configure(f"[Listen]\nURI=dtls://127.0.0.1:{free_port()}\nPSK={pipe}")
+    # The reading lasts for as long as the pipe has a writer.
+    with pipe.open("r+b", buffering=0) as slow_disk:
+        slow_disk.write(b"sensor:00112233445566778899aabbccddeeff\n")
+        docd.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: not select.select([slow_disk], [], [], 0)[0], "the reading")
+        assert answers(docd.dns_port)
+
+        docd.configure(listen(port))
+        docd.process.send_signal(signal.SIGHUP)
+        assert answers(docd.dns_port)
+        assert "reloaded" not in docd.log
+    wait_until(lambda: docd.log.count("reloaded") == 2, "both reloads")
+    assert answers(port)
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,7 @@ static void monitor(struct call *call)
 
 /* A reload may close the very socket that asked for it, so it runs outside that one's callbacks. */
 struct reload {
+    struct reload_waiter waiter;
     struct timer timer;
     struct service *service;
     struct call *call; /* NULL once the connection has ended */
@@ -124,18 +125,24 @@ static void forget_caller(struct call *call)
     reload->call = NULL;
 }
 
+static void on_reloaded(struct reload_waiter *waiter, const struct error *failure)
+{
+    struct reload *reload = CONTAINER_OF(waiter, struct reload, waiter);
+
+    if (reload->call && failure)
+        call_fail_text(reload->call, "io.docd.ReloadFailed", "reason", failure->text);
+    else if (reload->call)
+        call_reply(reload->call, json_object_new_object());
+    timer_fini(&reload->timer);
+    free(reload);
+}
+
 static void run_reload(void *user)
 {
     struct reload *reload = user;
-    struct error error;
 
-    bool done = reload->service->reload(reload->service, &error);
-    if (reload->call && done)
-        call_reply(reload->call, json_object_new_object());
-    else if (reload->call)
-        call_fail_text(reload->call, "io.docd.ReloadFailed", "reason", error.text);
-    timer_fini(&reload->timer);
-    free(reload);
+    reload->waiter.done = on_reloaded;
+    reload->service->reload(reload->service, &reload->waiter);
 }
 
 static void start_reload(struct call *call)
