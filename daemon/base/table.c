@@ -49,14 +49,25 @@ bool table_insert(struct table *table, struct table_node *node, uint64_t hash)
     return true;
 }
 
-void table_remove(struct table *table, struct table_node *node)
+static struct table_node **link_to(const struct table *table, const struct table_node *node)
 {
     struct table_node **link = bucket_of(table, node->hash);
 
     while (*link != node)
         link = &(*link)->next;
-    *link = node->next;
+    return link;
+}
+
+void table_remove(struct table *table, struct table_node *node)
+{
+    *link_to(table, node) = node->next;
     table->count--;
+}
+
+void table_replace(struct table *table, const struct table_node *old, struct table_node *node)
+{
+    *node = *old;
+    *link_to(table, old) = node;
 }
 
 void table_move(struct table *table, struct table_node *node, uint64_t hash)

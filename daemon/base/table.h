@@ -18,6 +18,7 @@ struct table {
 /* Take the hash from hash_bytes. False when out of memory. */
 bool table_insert(struct table *table, struct table_node *node, uint64_t hash);
 void table_remove(struct table *table, struct table_node *node);
+void table_replace(struct table *table, const struct table_node *old, struct table_node *node);
 /* Gives a node that is in the table another hash. */
 void table_move(struct table *table, struct table_node *node, uint64_t hash);
 

@@ -1,10 +1,14 @@
-/* Answers in wire form, within a number of bytes. The least recently used go first. */
+/*
+ * Answers in wire form, within a number of bytes. The least recently used go first; a name's A and
+ * AAAA answers count as one for that.
+ */
 #ifndef DOCD_RESOLVE_CACHE_H
 #define DOCD_RESOLVE_CACHE_H
 
 #include <sys/queue.h>
 
 #include "daemon/base/table.h"
+#include "daemon/resolve/pool.h"
 #include "daemon/upstream/upstream.h"
 #include "src/dns/message.h"
 
@@ -12,34 +16,30 @@
 struct cache_key {
     struct doc_dns_question question; /* in lower case */
     bool dnssec_ok, checking_disabled;
-    uint64_t hash;
-};
-
-/* Valid until the cache is next stored to, resized or pruned. */
-struct cache_entry {
-    struct table_node node;
-    TAILQ_ENTRY(cache_entry) link;
-    uint64_t stored_ms;
-    uint32_t ttl_s;
-    uint16_t len;
-    uint8_t origin; /* the index of the upstream that gave it */
-    uint8_t validator_len;
-    bool dnssec_ok, checking_disabled;
-    uint8_t message[]; /* the validator follows it */
-};
-
-struct cache {
-    struct table table;
-    TAILQ_HEAD(, cache_entry) entries; /* the least recently used first */
-    size_t bytes, bytes_max;           /* with what malloc and the table add */
+    uint64_t hash; /* the same for A and AAAA */
 };
 
 struct cache_item {
     const uint8_t *message; /* a valid response with the key's question */
     size_t len;
     uint32_t ttl_s;
-    uint8_t origin;
+    uint8_t origin; /* the index of the upstream that gave it */
     struct validator validator;
+};
+
+/* What was stored. Valid until the next call on any cache. */
+struct cache_entry {
+    struct cache_item item;
+    uint64_t stored_ms;
+    bool dnssec_ok, checking_disabled;
+};
+
+struct cache {
+    struct table table;
+    TAILQ_HEAD(, cache_block) blocks; /* the least recently used first */
+    struct pool pool;
+    size_t entry_count;
+    size_t bytes, bytes_max; /* with what the pool and the table add */
 };
 
 void cache_key_init(struct cache_key *key, const struct doc_dns_question *question, bool dnssec_ok,
@@ -52,18 +52,18 @@ void cache_init(struct cache *cache, size_t bytes_max);
 void cache_clear(struct cache *cache);
 void cache_resize(struct cache *cache, size_t bytes_max);
 
-/* Finds expired entries too, which can stand in for an answer or be revalidated. Counts as a use.
- */
+/* Finds expired entries too, to stand in for an answer or be revalidated. Counts as a use. */
 const struct cache_entry *cache_find(struct cache *cache, const struct cache_key *key);
 /* Replaces the key's entry. With no room or no memory for the new one, the old one still goes. */
 void cache_store(struct cache *cache, const struct cache_key *key, const struct cache_item *item,
                  uint64_t now_ms);
 void cache_remove(struct cache *cache, const struct cache_key *key);
 /* Removes the entries that `keep` turns down. It may change their origin. */
-void cache_prune(struct cache *cache, bool (*keep)(void *user, struct cache_entry *entry),
+void cache_prune(struct cache *cache, bool (*keep)(void *user, struct cache_item *item),
                  void *user);
+void cache_each(const struct cache *cache,
+                void (*visit)(void *user, const struct cache_entry *entry), void *user);
 
 uint32_t cache_entry_age_s(const struct cache_entry *entry, uint64_t now_ms);
-struct validator cache_entry_validator(const struct cache_entry *entry);
 
 #endif

@@ -7,7 +7,7 @@ struct resolver_statistics resolver_get_statistics(const struct resolver *resolv
 {
     struct resolver_statistics statistics = resolver->statistics;
 
-    statistics.cache_entries = resolver->cache.table.count;
+    statistics.cache_entries = resolver->cache.entry_count;
     statistics.cache_bytes = resolver->cache.bytes;
     statistics.in_flight = resolver->flights_by_key.count;
     return statistics;
@@ -31,24 +31,31 @@ bool resolver_get_upstream(const struct resolver *resolver, size_t index,
     return true;
 }
 
+struct cache_walk {
+    const struct resolver *resolver;
+    void (*visit)(void *user, const struct cached_answer *entry);
+    void *user;
+};
+
+static void visit_entry(void *user, const struct cache_entry *entry)
+{
+    const struct cache_walk *walk = user;
+    struct cached_answer answer = {
+        .message = entry->item.message,
+        .len = entry->item.len,
+        .dnssec_ok = entry->dnssec_ok,
+        .checking_disabled = entry->checking_disabled,
+        .age_s = cache_entry_age_s(entry, now_ms()),
+        .ttl_s = lifetime_s(walk->resolver, entry->item.ttl_s, false),
+    };
+
+    walk->visit(walk->user, &answer);
+}
+
 void resolver_each_cached(const struct resolver *resolver,
                           void (*visit)(void *user, const struct cached_answer *entry), void *user)
 {
-    const struct cache_entry *entry;
-    uint64_t now = now_ms();
-
-    TAILQ_FOREACH(entry, &resolver->cache.entries, link) {
-        struct cached_answer answer = {
-            .message = entry->message,
-            .len = entry->len,
-            .dnssec_ok = entry->dnssec_ok,
-            .checking_disabled = entry->checking_disabled,
-            .age_s = cache_entry_age_s(entry, now),
-            .ttl_s = lifetime_s(resolver, entry->ttl_s, false),
-        };
-
-        visit(user, &answer);
-    }
+    cache_each(&resolver->cache, visit_entry, &(struct cache_walk){ resolver, visit, user });
 }
 
 void resolver_flush(struct resolver *resolver)

@@ -61,7 +61,7 @@ static void take_answer(struct observer *observer, const struct clean_answer *cl
 {
     struct resolver *resolver = observer->resolver;
     const struct cache_entry *entry = cache_find(&resolver->cache, &observer->key);
-    uint64_t before = entry ? digest_of(entry->message, entry->len) : observer->digest;
+    uint64_t before = entry ? digest_of(entry->item.message, entry->item.len) : observer->digest;
 
     observer->digest = digest_of(clean->message, clean->len);
     resolver->statistics.revalidated += reply->revalidated;

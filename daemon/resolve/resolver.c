@@ -45,13 +45,13 @@ static void free_unused_routes(void *user)
 }
 
 /* An answer stays if its name still goes to the server that gave it, protected as it was then. */
-static bool reroute_entry(void *user, struct cache_entry *entry)
+static bool reroute_entry(void *user, struct cache_item *item)
 {
     const struct server *server =
-        routes_successor(user, entry->origin, entry->message + DOC_DNS_HEADER_LEN);
+        routes_successor(user, item->origin, item->message + DOC_DNS_HEADER_LEN);
 
     if (server)
-        entry->origin = server->index;
+        item->origin = server->index;
     return server != NULL;
 }
 

@@ -64,10 +64,10 @@ uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_de
 bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *entry,
                      bool for_device)
 {
-    if (!entry || (doc_load_u16(entry->message + 2) & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN)
+    if (!entry || (doc_load_u16(entry->item.message + 2) & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN)
         return false;
 
-    uint64_t lifetime_ms = (uint64_t)lifetime_s(resolver, entry->ttl_s, for_device) * 1000;
+    uint64_t lifetime_ms = (uint64_t)lifetime_s(resolver, entry->item.ttl_s, for_device) * 1000;
 
     return lifetime_ms > 0 &&
            now_ms() - entry->stored_ms < lifetime_ms + resolver_settings(resolver)->serve_stale_ms;
@@ -177,8 +177,8 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
 static struct answer cached_answer(const struct resolver *resolver, const struct cache_entry *entry,
                                    enum answer_source source)
 {
-    return (struct answer){ entry->message, entry->len,
-                            provenance_of(&resolver->routes->servers[entry->origin], source) };
+    return (struct answer){ entry->item.message, entry->item.len,
+                            provenance_of(&resolver->routes->servers[entry->item.origin], source) };
 }
 
 bool respond_if_fresh(struct resolver *resolver, const struct query *query,
@@ -189,7 +189,7 @@ bool respond_if_fresh(struct resolver *resolver, const struct query *query,
 
     uint32_t age_s = cache_entry_age_s(entry, now_ms());
 
-    if (age_s >= lifetime_s(resolver, entry->ttl_s, query->for_device))
+    if (age_s >= lifetime_s(resolver, entry->item.ttl_s, query->for_device))
         return false;
     resolver->statistics.cache_hits++;
     respond(resolver, query, cached_answer(resolver, entry, SOURCE_CACHE), age_s);

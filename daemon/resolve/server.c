@@ -119,10 +119,10 @@ struct upstream_request *server_ask(struct server *server, const struct cache_ke
 
     query.message = message;
     query.len = write_query(server, key, message);
-    if (cached && cached->origin == server->index && cached->validator_len > 0) {
-        query.cached = cached->message;
-        query.cached_len = cached->len;
-        query.validator = cache_entry_validator(cached);
+    if (cached && cached->item.origin == server->index && cached->item.validator.len > 0) {
+        query.cached = cached->item.message;
+        query.cached_len = cached->item.len;
+        query.validator = cached->item.validator;
     }
     server->health.queries++;
 

@@ -22,23 +22,42 @@ static struct cache_key numbered_key(unsigned number, uint16_t type)
     return key_of(name, type, false, false);
 }
 
-static void store(struct cache *cache, struct cache_key key, uint32_t ttl_s, uint64_t now_ms)
+/* The TTL also decides the number of records, from one to thirteen. */
+static size_t write_answer(const struct cache_key *key, uint32_t ttl_s, uint8_t out[512])
 {
     static const uint8_t address[16] = { 192, 0, 2, 1 };
-    const struct doc_dns_question *question = &key.question;
+    const struct doc_dns_question *question = &key->question;
     struct doc_dns_new_record record = { question->name,   question->type,
                                          question->rclass, ttl_s,
                                          address,          question->type == DOC_DNS_A ? 4 : 16 };
     struct doc_dns_builder builder;
-    uint8_t message[512];
 
-    doc_dns_build_begin(&builder, message, sizeof message, 0, DOC_DNS_QR);
+    doc_dns_build_begin(&builder, out, 512, 0, DOC_DNS_QR);
     doc_dns_build_question(&builder, question);
-    doc_dns_build_record(&builder, DOC_DNS_ANSWER, &record);
+    for (uint32_t i = 0; i <= ttl_s % 13; i++)
+        doc_dns_build_record(&builder, DOC_DNS_ANSWER, &record);
+    return builder.writer.len;
+}
 
-    struct cache_item item = { message, builder.writer.len, ttl_s, 3, { 4, "etag" } };
+static void store(struct cache *cache, struct cache_key key, uint32_t ttl_s, uint64_t now_ms)
+{
+    uint8_t message[512];
+    struct cache_item item = {
+        message, write_answer(&key, ttl_s, message), ttl_s, 3, { 4, "etag" }
+    };
 
     cache_store(cache, &key, &item, now_ms);
+}
+
+static void assert_is_answer(const struct cache_entry *entry, struct cache_key key, uint32_t ttl_s)
+{
+    uint8_t message[512];
+
+    assert_non_null(entry);
+    assert_int_equal(entry->item.ttl_s, ttl_s);
+    assert_int_equal(entry->item.len, write_answer(&key, ttl_s, message));
+    assert_memory_equal(entry->item.message, message, entry->item.len);
+    assert_memory_equal(entry->item.validator.bytes, "etag", 4);
 }
 
 static const struct cache_entry *find(struct cache *cache, struct cache_key key)
@@ -57,13 +76,13 @@ static void an_entry_keeps_its_age_origin_and_validator(void **state)
     const struct cache_entry *entry = find(&cache, key_of("A.tEsT", DOC_DNS_A, false, false));
 
     assert_non_null(entry);
-    assert_int_equal(doc_dns_validate(entry->message, entry->len), DOC_OK);
-    assert_int_equal(entry->ttl_s, 60);
-    assert_int_equal(entry->origin, 3);
+    assert_int_equal(doc_dns_validate(entry->item.message, entry->item.len), DOC_OK);
+    assert_int_equal(entry->item.ttl_s, 60);
+    assert_int_equal(entry->item.origin, 3);
     assert_int_equal(cache_entry_age_s(entry, 65499), 59);
     assert_int_equal(cache_entry_age_s(entry, 65500), 60);
-    assert_int_equal(cache_entry_validator(entry).len, 4);
-    assert_memory_equal(cache_entry_validator(entry).bytes, "etag", 4);
+    assert_int_equal(entry->item.validator.len, 4);
+    assert_memory_equal(entry->item.validator.bytes, "etag", 4);
     cache_clear(&cache);
 }
 
@@ -83,7 +102,7 @@ static void keys_stay_apart_even_when_their_hashes_meet(void **state)
         store(&cache, keys[i], i, 0);
     }
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        assert_int_equal(find(&cache, keys[i])->ttl_s, i);
+        assert_int_equal(find(&cache, keys[i])->item.ttl_s, i);
         assert_int_equal(cache_key_equal(&keys[0], &keys[i]), i == 0);
     }
     cache_clear(&cache);
@@ -101,11 +120,11 @@ static void the_least_recently_used_go_first(void **state)
     assert_non_null(find(&cache, numbered_key(0, DOC_DNS_A)));
     store(&cache, numbered_key(3, DOC_DNS_A), 60, 0);
     assert_null(find(&cache, numbered_key(1, DOC_DNS_A)));
-    assert_int_equal(cache.table.count, 3);
+    assert_int_equal(cache.entry_count, 3);
 
     cache_resize(&cache, cache.bytes - 1);
     assert_null(find(&cache, numbered_key(2, DOC_DNS_A)));
-    assert_int_equal(cache.table.count, 2);
+    assert_int_equal(cache.entry_count, 2);
     cache_clear(&cache);
 }
 
@@ -120,24 +139,67 @@ static void a_cache_of_no_size_holds_nothing(void **state)
     cache_clear(&cache);
 }
 
-static void ten_thousand_names_fit_three_mebibytes(void **state)
+static void ten_thousand_names_fit_two_mebibytes(void **state)
 {
     struct cache cache;
 
     (void)state;
-    cache_init(&cache, 3 << 20);
+    cache_init(&cache, 2 << 20);
     for (unsigned i = 0; i < 10000; i++) {
-        store(&cache, numbered_key(i, DOC_DNS_A), 60, 0);
-        store(&cache, numbered_key(i, DOC_DNS_AAAA), 60, 0);
+        store(&cache, numbered_key(i, DOC_DNS_A), 65, 0);
+        store(&cache, numbered_key(i, DOC_DNS_AAAA), 65, 0);
     }
-    assert_int_equal(cache.table.count, 20000);
+    assert_int_equal(cache.entry_count, 20000);
     cache_clear(&cache);
 }
 
-static bool has_even_ttl(void *user, struct cache_entry *entry)
+static bool has_even_ttl(void *user, struct cache_item *item)
 {
     (void)user;
-    return entry->ttl_s % 2 == 0;
+    return item->ttl_s % 2 == 0;
+}
+
+static void count_entry(void *user, const struct cache_entry *entry)
+{
+    assert_int_equal(doc_dns_validate(entry->item.message, entry->item.len), DOC_OK);
+    ++*(size_t *)user;
+}
+
+static size_t walked_count(const struct cache *cache)
+{
+    size_t count = 0;
+
+    cache_each(cache, count_entry, &count);
+    return count;
+}
+
+static void the_families_of_a_name_change_apart(void **state)
+{
+    const struct cache_key keys[] = { numbered_key(0, DOC_DNS_A), numbered_key(0, DOC_DNS_AAAA) };
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 4096);
+    for (size_t i = 0; i < 2; i++) {
+        struct cache_key changed = keys[i], kept = keys[1 - i];
+
+        store(&cache, kept, 604800, 1999);
+        assert_null(find(&cache, changed));
+        store(&cache, changed, 62, 5000);
+        store(&cache, changed, 61, 6000);
+        assert_is_answer(find(&cache, changed), changed, 61);
+        cache_prune(&cache, has_even_ttl, NULL);
+        assert_null(find(&cache, changed));
+        store(&cache, changed, 60, 7000);
+        cache_remove(&cache, &changed);
+        assert_null(find(&cache, changed));
+        assert_is_answer(find(&cache, kept), kept, 604800);
+        assert_int_equal(find(&cache, kept)->stored_ms, 1999);
+        assert_int_equal(cache.entry_count, 1);
+        cache_remove(&cache, &kept);
+        assert_int_equal(cache.bytes, 0);
+    }
+    cache_clear(&cache);
 }
 
 static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
@@ -147,13 +209,14 @@ static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
     struct cache cache;
 
     (void)state;
-    cache_init(&cache, 3000);
+    cache_init(&cache, 8000);
     for (uint32_t step = 1; step < 5000; step++) {
         unsigned number = next_random(&seed) % COUNT_OF(latest);
-        struct cache_key key = numbered_key(number, number % 2 ? DOC_DNS_A : DOC_DNS_AAAA);
+        struct cache_key key = numbered_key(number / 2, number % 2 ? DOC_DNS_A : DOC_DNS_AAAA);
         const struct cache_entry *entry = find(&cache, key);
 
-        assert_true(!entry || entry->ttl_s == latest[number]);
+        if (entry)
+            assert_is_answer(entry, key, latest[number]);
         latest[number] = next_random(&seed) % 4 ? step : 0;
         if (latest[number])
             store(&cache, key, step, step);
@@ -163,11 +226,12 @@ static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
             cache_prune(&cache, has_even_ttl, NULL);
             assert_null(step % 2 ? find(&cache, key) : NULL);
         }
-        assert_true(cache.bytes <= 3000);
+        assert_true(cache.bytes <= 8000);
+        assert_int_equal(walked_count(&cache), cache.entry_count);
     }
     cache_resize(&cache, 0);
     assert_int_equal(cache.bytes, 0);
-    assert_int_equal(cache.table.count, 0);
+    assert_int_equal(cache.entry_count, 0);
     cache_clear(&cache);
 }
 
@@ -178,7 +242,8 @@ int main(void)
         cmocka_unit_test(keys_stay_apart_even_when_their_hashes_meet),
         cmocka_unit_test(the_least_recently_used_go_first),
         cmocka_unit_test(a_cache_of_no_size_holds_nothing),
-        cmocka_unit_test(ten_thousand_names_fit_three_mebibytes),
+        cmocka_unit_test(ten_thousand_names_fit_two_mebibytes),
+        cmocka_unit_test(the_families_of_a_name_change_apart),
         cmocka_unit_test(random_use_keeps_the_bound_and_the_latest_answers),
     };
 
