@@ -201,6 +201,18 @@ def test_allow_holds_for_new_and_for_moving_clients(lab):
     assert client.ask(query("n2.test")).rcode() == dns.rcode.REFUSED
 
 
+def test_a_client_may_return_before_its_new_address_is_proven(lab, server):
+    client = client_of(lab, server)
+    assert addresses(client.ask(query("n1.test"))) == [address_of(1)]
+    home = client.socket
+    client.move_to("127.0.0.1")
+    client.quic.send_ping(1)
+    client.send()
+    client.receive_raw()
+    client.socket = home
+    assert addresses(client.ask(query("n2.test"))) == [address_of(2)]
+
+
 def test_an_unproven_address_gets_at_most_three_times_what_it_sent(lab):
     names = [doq.NAME, *(f"{'x' * 60}.{number}.test" for number in range(100))]
     server = serve(lab, "quic-datagrams", names=names)

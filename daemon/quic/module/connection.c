@@ -73,8 +73,11 @@ void blueprint_init(struct blueprint *plan, bool datagrams)
 
     ngtcp2_settings_default(&plan->settings);
     plan->settings.initial_ts = now_ns();
+    /*
+     * This leaves no larger size to probe for. With no_pmtud, ngtcp2 1.11 aborts when a client
+     * returns to its old address before the new one is validated.
+     */
     plan->settings.max_tx_udp_payload_size = PACKET_MAX;
-    plan->settings.no_pmtud = 1;
     /* Every packet that we write then acknowledges; ACK_HOLD_MS decides when one is written. */
     plan->settings.ack_thresh = 1;
 
