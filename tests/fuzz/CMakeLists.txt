@@ -14,8 +14,21 @@ target_link_libraries(fuzzed_daemon PUBLIC doc ${DEPS_LDFLAGS} OpenSSL::SSL)
 set_target_properties(fuzzed_daemon PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/fuzz_quic\\.c$")
 add_executable(fuzz ${sources})
 target_link_libraries(fuzz PRIVATE fuzzed_daemon)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer
                     LINKER:--wrap=getrandom,--wrap=random_u32,--wrap=value_to_path
-                    LINKER:--wrap=doc_crypto_seal)
+                    LINKER:--wrap=doc_crypto_seal,--wrap=SSL_write
+                    LINKER:--wrap=socket,--wrap=connect,--wrap=getsockname,--wrap=send,--wrap=recv)
+
+if(TARGET quic)
+  get_target_property(sources quic SOURCES)
+  add_library(fuzzed_quic OBJECT ${sources})
+  set_target_properties(fuzzed_quic PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(fuzzed_quic SYSTEM PUBLIC ${QUIC_INCLUDE_DIRS})
+  target_link_libraries(fuzzed_quic PUBLIC doc ${QUIC_LDFLAGS})
+  target_sources(fuzz PRIVATE fuzz_quic.c)
+  target_link_libraries(fuzz PRIVATE fuzzed_quic)
+  target_link_options(fuzz PRIVATE LINKER:--wrap=ngtcp2_crypto_encrypt_cb)
+endif()

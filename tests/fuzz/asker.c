@@ -1,6 +1,7 @@
 #include "tests/fuzz/asker.h"
 
 #include "daemon/text/record.h"
+#include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 
 enum { OBSERVES = 1, TRACES = 2, CANCELS_NEXT = 4 };
@@ -121,4 +122,22 @@ void ask_through(struct upstream *upstream, const struct upstream_config *config
     path_run(&client, input);
     upstream->ops->free(upstream);
     path_close();
+}
+
+void ask_over_socket(struct upstream *(*make)(const struct upstream_config *, struct error *),
+                     const char *upstream, const char *listen, struct doc_reader *input)
+{
+    struct error error;
+
+    certificate_files_write();
+    const struct upstream_config *config = &config_of(upstream)->upstreams[0];
+    struct path_client client = { .has_key = true,
+                                  .has_streams = config->uri.scheme == SCHEME_QUIC,
+                                  .receive = client_socket_deliver,
+                                  .upset = client_socket_upset };
+
+    client_socket_reset();
+    on_client_sent = path_send;
+    path_open(listen);
+    ask_through(make(config, &error), config, client, input);
 }

@@ -26,6 +26,14 @@ void stream_connect(bool privileged);
 size_t stream_deliver(struct piece bytes);
 bool stream_is_held(void);
 
+/* fake_client_socket.c: one connected UDP socket at a time, which is peer 0 and 1 in turn. */
+
+extern void (*on_client_sent)(size_t peer, struct piece datagram);
+void client_socket_deliver(size_t peer, struct piece datagram);
+/* An ICMP error arrives, or the next socket cannot be made. */
+void client_socket_upset(uint8_t how);
+void client_socket_reset(void);
+
 /* fake_session.c: CoAP client sessions, without libcoap. A new one takes the first free place. */
 
 enum { SESSION_PLACES = 8 };

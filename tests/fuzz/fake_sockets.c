@@ -46,7 +46,8 @@ void udp_socket_send(struct udp_socket *socket, const struct udp_peer *peer,
 void datagram_deliver(size_t peer, struct piece datagram)
 {
     uint8_t address[] = { 192, 0, 2, (uint8_t)peer };
-    struct udp_peer from = { .remote = address_from_bytes(address, 4, (uint16_t)(peer + 1)) };
+    struct udp_peer from = { .remote = address_from_bytes(address, 4, (uint16_t)(peer + 1)),
+                             .local = address_from_bytes((const uint8_t[]){ 192, 0, 2, 8 }, 4, 0) };
 
     udp.receive(udp.user, &from, piece_of(datagram.bytes, datagram.len).bytes, datagram.len);
 }

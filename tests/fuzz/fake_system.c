@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <sys/time.h>
 
 #include "daemon/base/loop.h"
 #include "daemon/quic/load.h"
@@ -11,6 +12,9 @@ ssize_t __wrap_getrandom(void *out, size_t len, unsigned flags);
 uint32_t __wrap_random_u32(void);
 char *__real_value_to_path(const char *text, const char *folder, struct error *error);
 char *__wrap_value_to_path(const char *text, const char *folder, struct error *error);
+
+/* Linked in, where the build has the module. */
+extern const struct quic docd_quic __attribute__((weak));
 
 /* Found by the timer's address, whatever the real loop keeps inside it. */
 struct alarm {
@@ -44,6 +48,14 @@ uint64_t now_ms(void)
 uint64_t now_us(void)
 {
     return clock_ms * 1000;
+}
+
+/* OpenSSL's DTLS timers run on this. */
+int gettimeofday(struct timeval *restrict tv, void *restrict tz)
+{
+    (void)tz;
+    *tv = (struct timeval){ (time_t)(clock_ms / 1000), (suseconds_t)(clock_ms % 1000 * 1000) };
+    return 0;
 }
 
 static struct alarm *first_due(uint64_t until_ms)
@@ -126,27 +138,6 @@ void timer_fini(struct timer *timer)
     free(alarm);
 }
 
-/* No descriptor ever gets ready. */
-bool watch_init(struct watch *watch, int fd, uint32_t events,
-                void (*ready)(void *user, uint32_t events), void *user)
-{
-    (void)fd;
-    (void)events;
-    *watch = (struct watch){ .ready = ready, .user = user };
-    return true;
-}
-
-void watch_set(struct watch *watch, uint32_t events)
-{
-    (void)watch;
-    (void)events;
-}
-
-void watch_fini(struct watch *watch)
-{
-    (void)watch;
-}
-
 uint32_t __wrap_random_u32(void)
 {
     random_state = random_state * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -211,8 +202,9 @@ bool user_find(struct user *user, const char *name, struct error *error)
 
 const struct quic *quic_load(struct error *error)
 {
-    fail(error, "no QUIC module");
-    return NULL;
+    if (!&docd_quic)
+        fail(error, "no QUIC module");
+    return &docd_quic;
 }
 
 /* A configuration may have the files of the working directory read, and no others. */

@@ -106,9 +106,13 @@ static struct doc_bytes credential_of(enum end end)
 
 static void run(struct doc_reader *input)
 {
-    static const struct path_client client = {
-        true, true, start, cancel, receive, boot, is_waiting
-    };
+    static const struct path_client client = { .is_coap = true,
+                                               .has_key = true,
+                                               .start = start,
+                                               .cancel = cancel,
+                                               .receive = receive,
+                                               .upset = boot,
+                                               .is_waiting = is_waiting };
     static const uint8_t zeros[400];
     uint8_t settings = doc_reader_u8(input);
 

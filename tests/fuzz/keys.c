@@ -1,5 +1,7 @@
 #include "tests/fuzz/keys.h"
 
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
 #include <string.h>
 
 #include "daemon/keys/edhoc.h"
@@ -109,4 +111,41 @@ void key_files_write(void)
     write_text("d.oscore", DEVICE_KEY_FILE);
     write_text("d.edhoc", edhoc_key_file(DEVICE));
     write_text("d.group", group_key_file(DEVICE));
+}
+
+static X509 *make_certificate(EVP_PKEY *key)
+{
+    X509 *certificate = X509_new();
+    X509_NAME *name = X509_get_subject_name(certificate);
+    X509_EXTENSION *address = X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, "IP:192.0.2.9");
+
+    CHECK(
+        X509_set_version(certificate, X509_VERSION_3) &&
+        X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"docd", -1, -1, 0) &&
+        X509_set_issuer_name(certificate, name) &&
+        ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "19700101000000Z") &&
+        ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
+        X509_add_ext(certificate, address, -1) && X509_set_pubkey(certificate, key) &&
+        X509_sign(certificate, key, EVP_sha256()));
+    X509_EXTENSION_free(address);
+    return certificate;
+}
+
+void certificate_files_write(void)
+{
+    static bool is_done;
+
+    if (is_done)
+        return;
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate = make_certificate(key);
+    BIO *pem = BIO_new_file("a.pem", "w"), *secret = BIO_new_file("a.key", "w");
+
+    is_done = PEM_write_bio_X509(pem, certificate) &&
+              PEM_write_bio_PrivateKey(secret, key, NULL, NULL, 0, NULL, NULL);
+    CHECK(is_done);
+    BIO_free(pem);
+    BIO_free(secret);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
 }

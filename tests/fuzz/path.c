@@ -46,6 +46,7 @@ static struct path {
     size_t unchanged;
     bool may_be_fooled, is_forging;
     size_t seal_count;
+    size_t bytes_in[PEER_COUNT], bytes_out[PEER_COUNT]; /* of the gateway */
 } path;
 
 static void note_seal(const uint8_t *key, const uint8_t *nonce, uint64_t text_hash)
@@ -95,15 +96,19 @@ void path_send(size_t peer, struct piece datagram)
 
 static void on_gateway_sent(size_t peer, struct piece datagram)
 {
+    path.bytes_out[peer] += datagram.len;
+    CHECK(peer < CLIENT_PEER_COUNT || path.bytes_out[peer] <= 3 * path.bytes_in[peer]);
     keep((struct datagram){ datagram, peer, false });
 }
 
 static void deliver(struct datagram d)
 {
-    if (d.to_gateway)
+    if (d.to_gateway) {
+        path.bytes_in[d.peer] += d.piece.len;
         datagram_deliver(d.peer, d.piece);
-    else if (d.peer < CLIENT_PEER_COUNT)
+    } else if (d.peer < CLIENT_PEER_COUNT) {
         path.client->receive(d.peer, piece_of(d.piece.bytes, d.piece.len));
+    }
 }
 
 static void flow(size_t count)
@@ -254,6 +259,8 @@ static void heal(void)
     path.changes.len = 0;
     for (uint64_t pause_ms = 1; path.client->is_waiting();) {
         CHECK(now_ms() < deadline_ms);
+        if (path.client->has_streams && path.may_be_fooled && pause_ms > 100)
+            break;
         flow(KEPT);
         if (upstream_oldest_query().len > 0) {
             answer(1);
@@ -325,8 +332,8 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
         if (is_coap)
             seed_forgery(i);
         SEED_STEPS(FLOW, 2, LOSE, 0, WAIT, 12, FLOW, 30, REPEAT, 0, 2, 9, 1, REPEAT + STEP_COUNT, 1,
-                   0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, UPSET, (uint8_t)i, START,
-                   1);
+                   0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, FORGE + STEP_COUNT, 2, 0,
+                   UPSET, (uint8_t)i, START, 1);
         seed_save();
     }
 }

@@ -1,7 +1,8 @@
 /*
  * A real client and a real gateway, with the input in charge of the path between them. It loses,
  * repeats, changes and forges datagrams, and can make either end protect a changed text. At the
- * end the path heals, and every lookup must then end. No key and nonce may protect two texts.
+ * end the path heals, and every lookup must then end. No key and nonce may protect two texts,
+ * and a forged address gets at most three times its bytes.
  */
 #ifndef TESTS_FUZZ_PATH_H
 #define TESTS_FUZZ_PATH_H
@@ -12,6 +13,7 @@ enum { LOOKUP_COUNT = 3, CLIENT_PEER_COUNT = 2 };
 
 struct path_client {
     bool is_coap, has_key;
+    bool has_streams; /* a server that acknowledges a stream can then leave it open for ever */
     /* For an A record of `name`. It replaces any open lookup with that index. */
     void (*start)(size_t index, const char *name, uint8_t value);
     void (*cancel)(size_t index);
