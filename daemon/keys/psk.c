@@ -5,6 +5,14 @@
 #include "daemon/keys/key_file.h"
 #include "daemon/keys/keys.h"
 
+/* As in sensor:00:11:22, where all but the last byte would be sent in the clear as the identity. */
+static bool has_colons_in_key(const struct psk *psk)
+{
+    const char *colon = strrchr(psk->identity, ':');
+
+    return psk->key_len == 1 && colon && strlen(colon + 1) == 2;
+}
+
 static bool parse_line(struct psk *psk, char *line, struct error *error)
 {
     char *colon = strrchr(line = text_bare_value(line), ':');
@@ -18,6 +26,8 @@ static bool parse_line(struct psk *psk, char *line, struct error *error)
     text_format(psk->identity, sizeof psk->identity, "%s", identity);
     if (!key_from_hex(text_bare_value(colon + 1), psk->key, sizeof psk->key, &psk->key_len, error))
         return false;
+    if (has_colons_in_key(psk))
+        return fail(error, "write the key's hex digits without colons");
     return psk->key_len > 0 || fail(error, "the key is empty");
 }
 

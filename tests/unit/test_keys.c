@@ -87,6 +87,7 @@ static void mistakes_are_named_without_the_secret(void **state)
         { true, "# nothing\n", "k: there is no identity:hexkey" },
         { true, "a:00\n0102030405", "k:2: expected identity:hexkey" },
         { true, ":0102030405", "the identity must" },
+        { true, "a:01:02:03:04", "without colons" },
         { true, "a:", "is empty" },
         { true, "a:0102030405xy", "not a hex digit" },
         { true, "a:0102030405\na:00", "both have the identity \"a\"" },
