@@ -185,6 +185,8 @@ bool uri_parse(struct uri *out, const char *text, struct error *error)
     if (strncmp(text, "//", 2) != 0)
         return fail(error, "the URI must start with %s://", scheme_name(out->scheme));
     text += 2;
+    if (strpbrk(text, " \t") && strstr(text, "://"))
+        return fail(error, "give one URI here, and start another section for the next");
     len = strcspn(text, "/?#{");
     text_format(part, sizeof part, "%.*s", (int)len, text);
     return parse_authority(out, part, error) && parse_path(out, text + len, error);

@@ -158,6 +158,7 @@ static void bad_uris_name_their_fault(void **state)
         { "coap:a.test", "must start with coap://" },
         { "coap://", "no host" },
         { "coap://2001:db8::1/", "needs brackets" },
+        { "dns://192.0.2.1 dns://192.0.2.2", "one URI" },
         { "coap://[::1/", "[ADDRESS]" },
         { "coap://[192.0.2.1]/", "not an IPv6 address" },
         { "coap://[fe80::1%nosuchif]/", "existing interface" },
