@@ -44,6 +44,23 @@ def test_kept_files_of_version_1_work_however_they_are_saved(lab, kind):
     assert work_together(lab, kind, folder, device, lab.dir / "edited")
 
 
+def test_a_gateway_goes_on_from_its_kept_state_of_version_1(lab):
+    def reserved(folder):
+        files = (folder / "oscore").iterdir()
+        return {file.name: int(re.search(r"next (\d+)", file.read_text())[1]) for file in files}
+
+    keys, port = shutil.copytree(KEPT, lab.dir / "keys"), free_port()
+    lab.docd(
+        f"{listen('OSCORE', keys, port)}Group={keys}\n[Upstream]\nURI={lab.dns_server(ZONE).uri}\n"
+        f"[Resolver]\nInstance=2/2\nStateDirectory={keys}/state"
+    )
+    for kind in ("oscore", "group"):
+        assert resolves(lab.docd(upstream(kind, keys / f"kept.device.{kind}", port)), 1)
+    before, after = reserved(KEPT / "state"), reserved(keys / "state")
+    assert after.keys() == before.keys()
+    assert [after[name] > before[name] for name in before] == [True, True]
+
+
 def test_devices_made_in_one_folder_share_a_gateway_that_holds_none_of_their_secrets(lab):
     first, second = (keygen("edhoc", lab.dir / "keys", name) for name in "ab")
     third = keygen("edhoc", lab.dir / "elsewhere", "c", "--gateway", lab.dir / "keys")
