@@ -14,7 +14,7 @@ const struct key_field edhoc_fields[EDHOC_FIELDS] = {
 
 static int compare_spans(struct doc_span a, struct doc_span b)
 {
-    return a.len != b.len ? (int)a.len - (int)b.len : memcmp(a.bytes, b.bytes, a.len);
+    return key_compare(a.bytes, a.len, b.bytes, b.len);
 }
 
 /* One allocation holds the path, and the credential after it. */

@@ -16,14 +16,6 @@ const struct key_field group_fields[GROUP_FIELDS] = {
     [GROUP_GATEWAY_SECRET] = { "gateway_private_key", DOC_CURVE_LEN, DOC_CURVE_LEN, false },
 };
 
-static struct doc_oscore_field to_id(const struct key_value *value)
-{
-    struct doc_oscore_field id = { .len = (uint8_t)value->len };
-
-    memcpy(id.bytes, value->bytes, value->len);
-    return id;
-}
-
 static bool derive(struct group_key *key, struct error *error)
 {
     const struct key_value *values = key->values, *secret = &values[GROUP_GATEWAY_SECRET];
@@ -31,8 +23,8 @@ static bool derive(struct group_key *key, struct error *error)
         .master_secret = key_value_span(&values[GROUP_MASTER_SECRET]),
         .master_salt = key_value_span(&values[GROUP_MASTER_SALT]),
         .group_id = key_value_span(&values[GROUP_ID]),
-        .client_id = to_id(&values[GROUP_CLIENT_ID]),
-        .server_id = to_id(&values[GROUP_GATEWAY_ID]),
+        .client_id = key_id(values[GROUP_CLIENT_ID].bytes, values[GROUP_CLIENT_ID].len),
+        .server_id = key_id(values[GROUP_GATEWAY_ID].bytes, values[GROUP_GATEWAY_ID].len),
         .server_credential = key_value_span(&values[GROUP_GATEWAY_CREDENTIAL]),
         .manager_credential = key_value_span(&values[GROUP_MANAGER_CREDENTIAL]),
         .server_secret = secret->given ? secret->bytes : NULL,
@@ -106,7 +98,7 @@ static int by_id(const void *left, const void *right)
     const struct key_value *a = &((const struct group_key *)left)->values[GROUP_ID];
     const struct key_value *b = &((const struct group_key *)right)->values[GROUP_ID];
 
-    return a->len != b->len ? (int)a->len - (int)b->len : memcmp(a->bytes, b->bytes, a->len);
+    return key_compare(a->bytes, a->len, b->bytes, b->len);
 }
 
 bool group_keys_load(struct group_keys *keys, const char *path, struct error *error)

@@ -152,6 +152,21 @@ bool key_from_hex(const char *text, uint8_t *out, size_t cap, size_t *len, struc
     return true;
 }
 
+int key_compare(const uint8_t *a, size_t a_len, const uint8_t *b, size_t b_len)
+{
+    if (a_len != b_len)
+        return a_len < b_len ? -1 : 1;
+    return a_len ? memcmp(a, b, a_len) : 0;
+}
+
+struct doc_oscore_field key_id(const uint8_t *bytes, size_t len)
+{
+    struct doc_oscore_field id = { .len = (uint8_t)len };
+
+    memcpy(id.bytes, bytes, len);
+    return id;
+}
+
 void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error)
 {
     /* The capacity is the next power of two. */

@@ -3,6 +3,7 @@
 #define DOCD_KEYS_KEY_FILE_H
 
 #include "daemon/base/text_file.h"
+#include "src/oscore/oscore.h"
 
 enum { KEYS_MAX = 1 << 20 };
 
@@ -26,6 +27,11 @@ bool key_file_is_volatile(const char *path);
 
 /* The error never quotes the text. */
 bool key_from_hex(const char *text, uint8_t *out, size_t cap, size_t *len, struct error *error);
+
+/* An order for IDs and credentials, as memcmp gives one. It is not for secrets. */
+int key_compare(const uint8_t *a, size_t a_len, const uint8_t *b, size_t b_len);
+/* From at most DOC_OSCORE_ID_MAX bytes. */
+struct doc_oscore_field key_id(const uint8_t *bytes, size_t len);
 
 /* Returns the array with room for one more, wiping it if it moves. NULL leaves it as it was. */
 void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error);

@@ -90,14 +90,6 @@ static bool check_option(const struct keyword *keyword, const char *encoding, co
     return fail(error, "only %s is supported", only);
 }
 
-static struct doc_oscore_field to_field(const struct byte_string *id)
-{
-    struct doc_oscore_field field = { .len = (uint8_t)id->len };
-
-    memcpy(field.bytes, id->bytes, id->len);
-    return field;
-}
-
 /* A server's file may have several recipients. Each becomes a key, derived at the file's end. */
 static bool add_recipient(struct oscore_keys *keys, const struct byte_string *id,
                           struct error *error)
@@ -107,7 +99,7 @@ static bool add_recipient(struct oscore_keys *keys, const struct byte_string *id
     if (!items)
         return false;
     keys->items = items;
-    items[keys->count++].context.recipient_id = to_field(id);
+    items[keys->count++].context.recipient_id = key_id(id->bytes, id->len);
     return true;
 }
 
@@ -145,7 +137,7 @@ static bool derive(struct oscore_key *key, const struct byte_string *strings, co
         .master_secret_len = strings[MASTER_SECRET].len,
         .master_salt = strings[MASTER_SALT].bytes,
         .master_salt_len = strings[MASTER_SALT].len,
-        .sender_id = to_field(&strings[SENDER_ID]),
+        .sender_id = key_id(strings[SENDER_ID].bytes, strings[SENDER_ID].len),
         .recipient_id = key->context.recipient_id,
         .id_context = strings[ID_CONTEXT].given ? strings[ID_CONTEXT].bytes : NULL,
         .id_context_len = strings[ID_CONTEXT].len,
@@ -196,21 +188,16 @@ static bool recognise(char *line)
     return line && find_keyword(text_bare_value(name), &error);
 }
 
-static int compare_bytes(const uint8_t *a, uint8_t a_len, const uint8_t *b, uint8_t b_len)
-{
-    return a_len != b_len ? a_len - b_len : memcmp(a, b, a_len);
-}
-
 static int by_id(const void *left, const void *right)
 {
     const struct doc_oscore_context *a = &((const struct oscore_key *)left)->context;
     const struct doc_oscore_context *b = &((const struct oscore_key *)right)->context;
-    int order = compare_bytes(a->recipient_id.bytes, a->recipient_id.len, b->recipient_id.bytes,
-                              b->recipient_id.len);
+    int order = key_compare(a->recipient_id.bytes, a->recipient_id.len, b->recipient_id.bytes,
+                            b->recipient_id.len);
 
     if (order)
         return order;
-    return compare_bytes(a->id_context, a->id_context_len, b->id_context, b->id_context_len);
+    return key_compare(a->id_context, a->id_context_len, b->id_context, b->id_context_len);
 }
 
 bool oscore_keys_load(struct oscore_keys *keys, const char *path, struct error *error)

@@ -43,7 +43,6 @@ enum doc_dns_type {
     DOC_DNS_SRV = 33,
     DOC_DNS_DNAME = 39,
     DOC_DNS_OPT = 41,
-    DOC_DNS_DS = 43,
     DOC_DNS_RRSIG = 46,
     DOC_DNS_NSEC = 47,
     DOC_DNS_NSEC3 = 50,

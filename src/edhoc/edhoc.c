@@ -12,7 +12,7 @@ enum { OWN_PLAINTEXT_MAX = 3 + DOC_OSCORE_ID_MAX + DOC_CREDENTIAL_KID_MAX + DOC_
 
 enum state { WIPED, WROTE_1, READ_1, WROTE_2, READ_2, WROTE_3, READ_3, CONFIRMED };
 
-void doc_edhoc_wipe(struct doc_edhoc *e)
+static void wipe(struct doc_edhoc *e)
 {
     doc_crypto_wipe(e, sizeof *e);
 }
@@ -28,7 +28,7 @@ static enum doc_edhoc_result finish(struct doc_edhoc *e, enum state next)
 
     e->state = (uint8_t)next;
     if (result != DOC_EDHOC_OK || next == WIPED)
-        doc_edhoc_wipe(e);
+        wipe(e);
     return result;
 }
 
@@ -164,7 +164,7 @@ enum doc_edhoc_result doc_edhoc_write_1(struct doc_edhoc *e, const uint8_t *rand
     uint8_t public_x[DOC_CURVE_LEN] = { 0 };
     size_t start = out->len;
 
-    doc_edhoc_wipe(e);
+    wipe(e);
     set_own_id(e, own_id);
     doc_edhoc_make_ephemeral(e, random, public_x);
     doc_cbor_put_head(out, DOC_CBOR_UINT, METHOD_STATIC_DH);
@@ -198,7 +198,7 @@ enum doc_edhoc_result doc_edhoc_read_1(struct doc_edhoc *e, struct doc_span mess
 {
     struct doc_reader r = reader_of(message);
 
-    doc_edhoc_wipe(e);
+    wipe(e);
     uint32_t method = doc_edhoc_read_int(&r);
     bool is_our_suite = read_suites(&r);
     struct doc_span key = doc_edhoc_read_string(&r, DOC_CBOR_BYTES);

@@ -97,7 +97,6 @@ enum doc_edhoc_result doc_edhoc_read_4(struct doc_edhoc *e, struct doc_span mess
  * memory only, drop them together, and end with doc_crypto_wipe.
  */
 enum doc_edhoc_result doc_edhoc_export(struct doc_edhoc *e, struct doc_oscore_context *context);
-void doc_edhoc_wipe(struct doc_edhoc *e);
 
 /* Error messages (section 6). They are not protected, so anyone may have made one. */
 

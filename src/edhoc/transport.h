@@ -19,7 +19,7 @@
 #define DOC_EDHOC_PATH "/.well-known/edhoc"
 
 /* Content-Formats, of a response and of a request with its prefix. Both may be left out. */
-enum { DOC_FORMAT_EDHOC = 64, DOC_FORMAT_EDHOC_PREFIXED = 65 };
+enum { DOC_FORMAT_EDHOC = 64 };
 
 /* Starts a request's payload: for message_1 with NULL, for a later message with e->peer_id. */
 void doc_edhoc_put_prefix(struct doc_writer *w, const struct doc_oscore_field *responder_id);
