@@ -1,14 +1,17 @@
 # Built by scripts/fuzz, which gives the compiler's flags. Other builds only record how to compile
 # these files, for clang-tidy.
 
-# The daemon without its clock, sockets and stored state, for which fake_*.c stand in.
+# The daemon without its clock, sockets and sequence numbers, for which fake_*.c stand in.
 get_target_property(sources daemon SOURCES)
-list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/(sequence|state))\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/sequence)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/system/(activation|sockets|user)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/listen/(udp|stream|dns|nss.*)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/upstream|coap/session.*|quic/load)\\.c$")
+get_target_property(docctl_sources docctl SOURCES)
+list(FILTER docctl_sources EXCLUDE REGEX "/main\\.c$")
 find_package(OpenSSL 3.0 REQUIRED)
-add_library(fuzzed_daemon STATIC ${sources} ../../nss/output.c ../unit/support/nonces.c)
+add_library(fuzzed_daemon STATIC ${sources} ${docctl_sources} ../../nss/output.c
+                                 ../unit/support/nonces.c)
 target_include_directories(fuzzed_daemon SYSTEM PUBLIC ${DEPS_INCLUDE_DIRS})
 target_link_libraries(fuzzed_daemon PUBLIC doc ${DEPS_LDFLAGS} OpenSSL::SSL)
 set_target_properties(fuzzed_daemon PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -20,7 +23,8 @@ target_link_libraries(fuzz PRIVATE fuzzed_daemon)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer
                     LINKER:--wrap=getrandom,--wrap=random_u32,--wrap=value_to_path
                     LINKER:--wrap=doc_crypto_seal,--wrap=SSL_write
-                    LINKER:--wrap=socket,--wrap=connect,--wrap=getsockname,--wrap=send,--wrap=recv)
+                    LINKER:--wrap=socket,--wrap=connect,--wrap=getsockname,--wrap=send,--wrap=recv
+                    LINKER:--wrap=sd_event_run,--wrap=fopen64,--wrap=fsync)
 
 if(TARGET quic)
   get_target_property(sources quic SOURCES)

@@ -36,7 +36,7 @@ void client_socket_reset(void);
 
 /* fake_session.c: CoAP client sessions, without libcoap. A new one takes the first free place. */
 
-enum { SESSION_PLACES = 8 };
+enum { SESSION_PLACES = 16 };
 
 extern void (*on_session_sent)(size_t place, const struct address *to, struct piece datagram);
 void session_deliver(size_t place, struct piece datagram);
@@ -54,6 +54,7 @@ void upstream_answer(struct piece message);
  * index. */
 struct piece upstream_make_response(struct piece query, uint8_t count, uint8_t mark, uint32_t ttl);
 /* Lets the input choose: a failure, a made response, or the question and any bytes. */
+enum { ANSWER_MADE, ANSWER_GIVEN, ANSWER_FAILURE, ANSWER_KIND_COUNT };
 void upstream_answer_from(struct doc_reader *input);
 void upstream_seed_sample(size_t index);
 

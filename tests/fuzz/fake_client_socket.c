@@ -68,7 +68,7 @@ ssize_t __wrap_recv(int fd, void *out, size_t cap, int flags)
 {
     struct piece arrived = client.arrived;
 
-    CHECK(fd == client.fd && flags == MSG_TRUNC);
+    CHECK(fd == client.fd && (flags == MSG_TRUNC || arrived.len <= cap));
     errno = client.error ? client.error : EAGAIN;
     client.error = 0;
     client.arrived.bytes = NULL;

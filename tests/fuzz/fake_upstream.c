@@ -7,8 +7,6 @@
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/messages.h"
 
-enum { ANSWER_MADE, ANSWER_GIVEN, ANSWER_FAILURE, ANSWER_KIND_COUNT };
-
 struct request {
     struct upstream_request base;
     TAILQ_ENTRY(request) link;

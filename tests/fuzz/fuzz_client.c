@@ -209,11 +209,8 @@ static void seed_step(enum step step, size_t value)
 
 static void seed_response(struct doc_response response)
 {
-    struct doc_coap_header header = { .type = DOC_COAP_ACK };
-    uint8_t out[UINT8_MAX];
-
     seed_step(PROTECTED, 0);
-    seed_piece(out, doc_response_write(&response, &header, NULL, out, sizeof out));
+    seed_coap_response(response);
 }
 
 /* A challenge, the answer, and a revalidation once it has expired. */

@@ -6,6 +6,7 @@
 #include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"
+#include "tests/fuzz/state_file.h"
 
 static void check_reading(const char *name, bool (*load)(const char *, struct error *),
                           struct piece text)
@@ -60,6 +61,8 @@ static void run_config(struct doc_reader *input)
     check_reading("docd.conf", load_config, take_rest(input));
 }
 
+static bool for_upstream;
+
 static bool load_oscore(const char *path, struct error *error)
 {
     struct oscore_keys keys = { 0 };
@@ -88,20 +91,21 @@ static bool load_psk(const char *path, struct error *error)
 
 static bool load_edhoc(const char *path, struct error *error)
 {
-    struct edhoc_keys keys = { 0 };
+    struct edhoc_keys keys = { .for_upstream = for_upstream };
     bool ok = edhoc_keys_load(&keys, path, error);
 
     CHECK(!ok || edhoc_keys_find(&keys, keys.items[0].credential.kid) == &keys.items[0]);
+    CHECK(!ok || !for_upstream || keys.has_secret);
     edhoc_keys_fini(&keys);
     return ok;
 }
 
 static bool load_group(const char *path, struct error *error)
 {
-    struct group_keys keys = { 0 };
+    struct group_keys keys = { .for_upstream = for_upstream };
     bool ok = group_keys_load(&keys, path, error);
 
-    CHECK(!ok || (keys.count == 1 && keys.items[0].group.server_secret));
+    CHECK(!ok || (keys.count == 1 && !keys.items[0].group.server_secret == for_upstream));
     group_keys_fini(&keys);
     return ok;
 }
@@ -112,8 +116,14 @@ static void run_keys(struct doc_reader *input)
                                                               load_group };
     struct piece text = take_rest(input);
 
-    for (size_t i = 0; i < COUNT_OF(loaders); i++)
+    for (size_t i = 0; i < COUNT_OF(loaders); i++) {
+        for_upstream = false;
         check_reading("a.key", loaders[i], text);
+        for_upstream = true;
+        if (loaders[i] == load_edhoc || loaders[i] == load_group)
+            check_reading("a.key", loaders[i], text);
+    }
+    check_state_file(text);
 }
 
 /* Each text as it is, and in UTF-16. */
@@ -156,6 +166,7 @@ static void make_key_seeds(void)
     };
 
     seed_texts(texts, COUNT_OF(texts));
+    seed_state_files();
     for (enum end end = DEVICE; end <= GATEWAY; end++) {
         seed_text(edhoc_key_file(end));
         seed_save();

@@ -3,10 +3,12 @@
  *
  * Without a target it lists them. Run it in an empty folder, since some targets write files there.
  */
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "tests/fuzz/fuzz.h"
@@ -32,7 +34,7 @@ void target_register(struct target *target)
 
 void check_failed(const char *condition, const char *file, int line)
 {
-    fprintf(stderr, "%s:%d: check failed: %s\n", file, line, condition);
+    dprintf(STDERR_FILENO, "%s:%d: check failed: %s\n", file, line, condition);
     abort();
 }
 
@@ -86,11 +88,13 @@ bool is_printable(const char *text)
     return *text == '\0';
 }
 
+/* Not O_TRUNC, after which ext4 waits for the disk on every run. */
 void file_write(const char *name, const void *bytes, size_t len)
 {
-    FILE *file = fopen(name, "w");
+    int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
-    CHECK(file && fwrite(bytes, 1, len, file) == len && fclose(file) == 0);
+    CHECK(fd >= 0 && write(fd, bytes, len) == (ssize_t)len);
+    CHECK(ftruncate(fd, (off_t)len) == 0 && close(fd) == 0);
 }
 
 void seed_piece(const void *bytes, size_t len)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "src/server/response.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"
 
@@ -126,24 +125,6 @@ static struct datagram recent(bool to_gateway, size_t age)
         if (path.kept[(path.sent - i) % KEPT].to_gateway == to_gateway && age-- == 0)
             return path.kept[(path.sent - i) % KEPT];
     return (struct datagram){ piece_of(NULL, 0), 0, to_gateway };
-}
-
-/* The forger sees the requests, so it need not guess an ID or a token. */
-static struct piece addressed_to(struct piece request, struct piece response)
-{
-    struct doc_coap_message asked, given;
-    struct doc_coap_writer w;
-
-    if (doc_coap_parse(&asked, request.bytes, request.len) != DOC_OK ||
-        doc_coap_parse(&given, response.bytes, response.len) != DOC_OK)
-        return response;
-    size_t body_pos = 4U + given.header.token_len;
-
-    asked.header.type = given.header.type;
-    asked.header.code = given.header.code;
-    doc_coap_begin(&w, message_writer().buf, DOC_DNS_MESSAGE_MAX, &asked.header);
-    doc_writer_bytes(&w.out, response.bytes + body_pos, response.len - body_pos);
-    return piece_of(w.out.buf, w.out.len);
 }
 
 /* Without bytes of its own, it is a genuine response, perhaps to another request. */
@@ -312,12 +293,9 @@ static void seed_forgery(size_t kind)
         doc_response_error(DOC_COAP_BAD_REQUEST, "\1\142no"),
         doc_response_select(&(struct doc_selection){ .block2.szx = DOC_COAP_SZX_MAX }, &content),
     };
-    struct doc_coap_header header = { .type = DOC_COAP_NON };
-    uint8_t out[UINT8_MAX];
 
     SEED_STEPS(FORGE, 0);
-    seed_piece(out, doc_response_write(&responses[kind % COUNT_OF(responses)], &header, NULL, out,
-                                       sizeof out));
+    seed_coap_response(responses[kind % COUNT_OF(responses)]);
 }
 
 void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
@@ -334,6 +312,10 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
         SEED_STEPS(FLOW, 2, LOSE, 0, WAIT, 12, FLOW, 30, REPEAT, 0, 2, 9, 1, REPEAT + STEP_COUNT, 1,
                    0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, FORGE + STEP_COUNT, 2, 0,
                    UPSET, (uint8_t)i, START, 1);
+        seed_save();
+        /* In a session that works, a changed question or answer. */
+        SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 1, FLOW, 30, WAIT, 7, FLOW, 9, CHANGE,
+                   i % 2, 2, (uint8_t)(4 + i), 1, START, 1, FLOW, 9, ANSWER, 1);
         seed_save();
     }
 }

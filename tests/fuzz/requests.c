@@ -112,3 +112,28 @@ void check_same_body(const struct doc_coap_message *a, const struct doc_coap_mes
     CHECK(piece_is(piece_of(a->options, a->options_len), b->options, b->options_len));
     CHECK(piece_is(piece_of(a->payload, a->payload_len), b->payload, b->payload_len));
 }
+
+struct piece addressed_to(struct piece request, struct piece response)
+{
+    struct doc_coap_message asked, given;
+    struct doc_coap_writer w;
+
+    if (doc_coap_parse(&asked, request.bytes, request.len) != DOC_OK ||
+        doc_coap_parse(&given, response.bytes, response.len) != DOC_OK)
+        return response;
+    size_t body_pos = 4U + given.header.token_len;
+
+    asked.header.type = given.header.type;
+    asked.header.code = given.header.code;
+    doc_coap_begin(&w, message_writer().buf, DOC_DNS_MESSAGE_MAX, &asked.header);
+    doc_writer_bytes(&w.out, response.bytes + body_pos, response.len - body_pos);
+    return piece_of(w.out.buf, w.out.len);
+}
+
+void seed_coap_response(struct doc_response response)
+{
+    struct doc_coap_header header = { .type = DOC_COAP_ACK };
+    uint8_t out[UINT8_MAX];
+
+    seed_piece(out, doc_response_write(&response, &header, NULL, out, sizeof out));
+}

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_REQUESTS_H
 #define TESTS_FUZZ_REQUESTS_H
 
-#include "src/oscore/oscore.h"
+#include "src/server/response.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { REQUEST_COUNT = 48, DATAGRAM_MAX = 1500 };
@@ -32,5 +32,10 @@ struct piece protect_request(struct piece plain, uint64_t sequence,
 /* A copy, in which each two bytes of `changes` give a place and the bits to flip there. */
 struct piece changed(struct piece datagram, struct piece changes);
 void check_same_body(const struct doc_coap_message *a, const struct doc_coap_message *b);
+
+/* The response with the request's ID and token, or as it is if either is malformed. */
+struct piece addressed_to(struct piece request, struct piece response);
+/* As a piece. */
+void seed_coap_response(struct doc_response response);
 
 #endif
