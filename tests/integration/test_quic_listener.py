@@ -101,6 +101,15 @@ def test_open_datagram_questions_are_merged_and_bounded(lab, server):
     assert requests(server) == 256
 
 
+def test_a_queue_of_datagrams_does_not_starve_a_stream(lab, server):
+    client = client_of(lab, server)
+    client.ask(query("medium.test", "TXT"))
+    for number in range(1, 201):
+        client.quic.send_datagram_frame(query("medium.test", "TXT", id=number))
+    client.ask(query("medium.test", "TXT"))
+    assert len(client.seen(events.DatagramFrameReceived)) < 150
+
+
 def test_streams_are_bounded_and_credited_in_batches(lab, server):
     logger = QuicLogger()
     client = client_of(lab, server, quic_logger=logger).connect()

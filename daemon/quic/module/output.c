@@ -103,12 +103,13 @@ static struct stream *next_to_write(const struct quic_connection *c)
     return stream;
 }
 
+/* Datagrams and streams lead a packet in turn, or on a full link one would starve the other. */
 static ngtcp2_ssize add_next(struct quic_connection *c, struct packet *packet)
 {
-    if (!STAILQ_EMPTY(&c->datagrams))
-        return add_datagram(c, packet);
     struct stream *stream = next_to_write(c);
 
+    if (!STAILQ_EMPTY(&c->datagrams) && !(stream && c->streams_lead))
+        return add_datagram(c, packet);
     if (stream)
         return add_stream(c, packet, stream);
     return ngtcp2_conn_write_pkt(c->conn, &packet->path.path, NULL, packet->bytes,
@@ -123,10 +124,12 @@ int output_send(struct quic_connection *c)
 
     packet_init(&packet);
     while ((result = add_next(c, &packet)) != 0) {
-        if (result > 0)
+        if (result > 0) {
+            c->streams_lead = !c->streams_lead;
             transmit(c, &packet, (size_t)result);
-        else if (result != NGTCP2_ERR_WRITE_MORE)
+        } else if (result != NGTCP2_ERR_WRITE_MORE) {
             return (int)result;
+        }
     }
     ngtcp2_conn_update_pkt_tx_time(c->conn, packet.now);
     c->has_output = !STAILQ_EMPTY(&c->datagrams);
