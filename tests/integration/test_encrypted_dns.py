@@ -244,6 +244,23 @@ def test_dtls_answers_end_at_the_path_mtu(lab):
     assert max(len(datagram.data) for datagram in relay.captured) <= 1232
 
 
+def test_truncated_replies_to_two_tries_at_once_still_lead_to_edns(lab):
+    server, relay, stub = stub_behind_relay(lab, "dtls-psk")
+    assert_resolves(stub, 0)
+    server.docd.query("medium.test", "TXT", tcp=True)
+    wait_until(lambda: time.monotonic() - relay.captured[-1].time > 0.3, "a quiet link")
+    held = []
+
+    def join_two_replies(datagram):
+        if datagram.up or len(held) == 2:
+            return datagram.data
+        held.append(datagram.data)
+        return b"".join(held) if len(held) == 2 else None
+
+    relay.tamper = join_two_replies
+    assert len(stub.query("medium.test", "TXT", tcp=True).answer[0]) == 3
+
+
 def test_openssl_gets_padding_and_tc_from_the_dtls_listener(lab):
     server = serve(lab, "dtls-certificate")
     command = [require_program("openssl"), "s_client", "-dtls1_2", "-quiet", "-verify_return_error"]

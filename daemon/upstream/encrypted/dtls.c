@@ -165,7 +165,7 @@ static void take_answer(struct encrypted *e, const uint8_t *msg, size_t len)
         request->was_truncated = true;
         request_send_again(request);
     } else if (doc_dns_find_opt(msg, len, &(struct doc_dns_record){ 0 }) ||
-               try == (request->tries - 1) % REQUEST_IDS) {
+               (!request->is_waiting && try == (request->tries - 1) % REQUEST_IDS)) {
         /* Not a late reply to a try without EDNS. RFC 8094 section 5 forbids asking in clear. */
         request_fail(request, "the answer is too large for DNS over DTLS");
     }
