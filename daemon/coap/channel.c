@@ -278,6 +278,9 @@ static void note_answer(struct channel *channel, struct session *session, uint64
 {
     if (round_trip_us != 0)
         note_round_trip(channel, round_trip_us);
+    /* The outage is over, and with it the reason to wait. */
+    if (channel->link.failures > 0 && !is_delivered_for_us(channel))
+        requeue_all(channel, BACKING_OFF);
     link_answered(&channel->link, session);
     if (channel->link.busy)
         link_sent(&channel->link);
@@ -446,6 +449,17 @@ struct channel_request *channel_request_new(struct channel *channel,
 void channel_request_set_taker(struct channel_request *request, struct turn_taker taker)
 {
     request->taker = taker;
+}
+
+void channel_request_hurry(struct channel_request *request)
+{
+    struct channel *channel = request->channel;
+
+    if (channel->link.failures == 0)
+        return;
+    link_hurry(&channel->link);
+    if (request->state == BACKING_OFF && !is_delivered_for_us(channel))
+        hurry_timer(&channel->link.hurry, doc_pacing_timeout_ms(&channel->pacing), &request->timer);
 }
 
 void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns)

@@ -73,6 +73,8 @@ struct channel_request *channel_request_new(struct channel *channel,
                                             trace_fn *on_trace, void *user);
 /* Says whose turns the request uses while the window is full. */
 void channel_request_set_taker(struct channel_request *request, struct turn_taker taker);
+/* Somebody has begun to wait for it: in an outage, the next try comes early. */
+void channel_request_hurry(struct channel_request *request);
 /* From within `read`: traces the response, given the shares that only the owner can know. */
 void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns);
 /* Safe from within any callback. */

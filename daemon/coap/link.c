@@ -58,6 +58,8 @@ static void fail_and_pause(struct link *link, const char *why)
 {
     timer_after(&link->pause,
                 doc_pacing_wait_ms(link->pacing, link->failures + 1, (uint8_t)random_u32()));
+    if (link->is_hurried)
+        link_hurry(link);
     give_up_address(link, why);
 }
 
@@ -151,6 +153,21 @@ static void on_pause_over(void *user)
     link->events->ready(link->user, true);
 }
 
+static bool is_unheard_handshake(const struct link *link)
+{
+    return link->current && session_state(link->current) == SESSION_CONNECTING &&
+           !link->first_heard_ms;
+}
+
+/* A new session would do as well, but on a slow link none would then live to be answered. */
+static void on_greeting(void *user)
+{
+    struct link *link = user;
+
+    if (is_unheard_handshake(link))
+        session_repeat_hello(link->current);
+}
+
 static bool session_message(void *user, struct session *session,
                             const struct doc_coap_message *message, struct wire_size size)
 {
@@ -210,6 +227,7 @@ bool link_init(struct link *link)
         (struct session_settings){ s->uri, s->security, s->traffic, &events, link };
     return timer_init(&link->changed, on_changed, link) &&
            timer_init(&link->silence, on_silence, link) &&
+           timer_init(&link->greeting, on_greeting, link) &&
            timer_init(&link->pause, on_pause_over, link);
 }
 
@@ -220,6 +238,7 @@ void link_fini(struct link *link)
     timer_fini(&link->changed);
     timer_fini(&link->silence);
     timer_fini(&link->pause);
+    timer_fini(&link->greeting);
 }
 
 struct session *link_session(struct link *link)
@@ -234,6 +253,7 @@ struct session *link_session(struct link *link)
         return NULL;
     set_current(link, session_new(&link->session_settings, address, &error));
     link->opened_ms = now_ms();
+    link->is_hurried = false;
     if (link->current)
         watch_silence(link, 2);
     else
@@ -245,6 +265,17 @@ void link_sent(struct link *link)
 {
     if (!timer_is_set(&link->silence))
         watch_silence(link, 1);
+}
+
+void link_hurry(struct link *link)
+{
+    uint32_t timeout_ms = doc_pacing_timeout_ms(link->pacing);
+
+    link->is_hurried = true;
+    if (timer_is_set(&link->pause))
+        hurry_timer(&link->hurry, timeout_ms, &link->pause);
+    else if (is_unheard_handshake(link) && now_ms() > link->opened_ms + timeout_ms)
+        hurry_timer(&link->hurry, timeout_ms, &link->greeting);
 }
 
 void link_answered(struct link *link, struct session *session)

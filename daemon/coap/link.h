@@ -6,7 +6,7 @@
 #ifndef DOCD_COAP_LINK_H
 #define DOCD_COAP_LINK_H
 
-#include "daemon/base/loop.h"
+#include "daemon/base/hurry.h"
 #include "daemon/coap/channel.h"
 #include "daemon/coap/session.h"
 #include "src/coap/pacing.h"
@@ -31,8 +31,10 @@ struct link {
 
     struct session_settings session_settings;
     struct session *current, *previous;
-    struct timer changed, silence, pause;
+    struct timer changed, silence, pause, greeting;
+    struct hurry hurry;
     bool announced, answered, pinged;   /* each about the current session */
+    bool is_hurried;                    /* likewise: if it fails, the next is to come early */
     uint64_t opened_ms, first_heard_ms; /* likewise; 0 if unknown */
     unsigned failures;                  /* sessions in a row that brought no answer */
 };
@@ -44,6 +46,8 @@ void link_fini(struct link *link);
 /* The session to send on. If there is none, one is made when it is time, and `ready` follows. */
 struct session *link_session(struct link *link);
 void link_sent(struct link *link);
+/* After a failure: brings the next session forward, or the next try of its handshake. */
+void link_hurry(struct link *link);
 /* A response that counts came on this session. */
 void link_answered(struct link *link, struct session *session);
 

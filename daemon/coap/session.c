@@ -370,3 +370,11 @@ void session_ping(struct session *session)
         count_message(session, true, framed_len(session, EMPTY_MESSAGE_LEN, 0));
     arm_timers(session);
 }
+
+void session_repeat_hello(struct session *session)
+{
+    coap_tls_library_t library;
+
+    if (session->secure && !session->reliable)
+        session_tls_repeat_hello(&session->tls, coap_session_get_tls(session->coap, &library));
+}

@@ -50,5 +50,7 @@ const char *session_problem(const struct session *session);
 bool session_send(struct session *session, const struct doc_coap_message *message,
                   struct wire_size *size);
 void session_ping(struct session *session);
+/* For a connecting session that has heard nothing. Only DTLS has a hello to repeat. */
+void session_repeat_hello(struct session *session);
 
 #endif

@@ -1,5 +1,7 @@
 #include "daemon/coap/session_tls.h"
 
+#include <string.h>
+
 #include "daemon/tls/client.h"
 
 enum { CONTEXTS_PER_LIBCOAP = 2 }; /* one for DTLS, one for TLS */
@@ -60,14 +62,17 @@ static void count_bytes(struct session_tls *tls, bool sent, size_t len)
 static long on_bio(BIO *bio, int operation, const char *data, size_t cap, int number, long size,
                    int result, size_t *processed)
 {
+    struct session_tls *tls = (struct session_tls *)(void *)BIO_get_callback_arg(bio);
     bool sent = operation == (BIO_CB_WRITE | BIO_CB_RETURN);
 
-    (void)data;
-    (void)cap;
     (void)number;
     (void)size;
+    if (sent && tls->hello_len == 0 && cap <= sizeof tls->hello) {
+        memcpy(tls->hello, data, cap);
+        tls->hello_len = cap;
+    }
     if (result > 0 && (sent || operation == (BIO_CB_READ | BIO_CB_RETURN)))
-        count_bytes((struct session_tls *)(void *)BIO_get_callback_arg(bio), sent, *processed);
+        count_bytes(tls, sent, *processed);
     return result;
 }
 
@@ -158,4 +163,10 @@ coap_context_t *session_tls_new_context(struct session_tls *tls, bool datagrams,
         context = NULL;
     }
     return context;
+}
+
+void session_tls_repeat_hello(struct session_tls *tls, SSL *ssl)
+{
+    if (ssl && BIO_write(SSL_get_rbio(ssl), tls->hello, (int)tls->hello_len) > 0)
+        tls->settings->traffic->retransmissions++;
 }

@@ -6,6 +6,7 @@
 #define DOCD_COAP_SESSION_TLS_H
 
 #include <coap3/coap.h>
+#include <openssl/ssl.h>
 
 #include "daemon/coap/session.h"
 
@@ -17,10 +18,14 @@ struct session_tls {
     bool established, untrusted;
     struct error alert;   /* empty unless a fatal one went either way */
     size_t written, read; /* record bytes since the session last took them */
+    uint8_t hello[1232];  /* the first datagram, which OpenSSL repeats only on its own timer */
+    size_t hello_len;
 };
 
 /* Makes a libcoap context whose sessions report to `tls`, which must outlive it. */
 coap_context_t *session_tls_new_context(struct session_tls *tls, bool datagrams,
                                         struct error *error);
+/* `ssl` is the session's, or NULL. */
+void session_tls_repeat_hello(struct session_tls *tls, SSL *ssl);
 
 #endif

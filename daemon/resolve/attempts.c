@@ -77,6 +77,8 @@ static void start(struct attempts *attempts, struct server *server)
                                   cache_find(&resolver->cache, &attempts->key), query, &error);
     if (!attempt->request)
         attempt_free(attempt);
+    else if (attempts->is_hurried)
+        upstream_hurry(attempt->request);
 }
 
 static void note_silences(struct attempts *attempts, uint64_t until_ms)
@@ -123,6 +125,15 @@ bool attempts_advance(struct attempts *attempts)
         start(attempts, server);
     }
     return !LIST_EMPTY(&attempts->open);
+}
+
+void attempts_hurry(struct attempts *attempts)
+{
+    struct attempt *attempt;
+
+    attempts->is_hurried = true;
+    LIST_FOREACH(attempt, &attempts->open, link)
+        upstream_hurry(attempt->request);
 }
 
 void attempts_reset(struct attempts *attempts, server_set servers)

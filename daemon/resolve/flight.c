@@ -366,6 +366,8 @@ static void flight_join(struct flight *flight, struct lookup *lookup, bool has_s
     TAILQ_INSERT_TAIL(&flight->lookups, lookup, link);
     quota_take(&flight->resolver->quota, lookup->holder);
     *lookup->handle = lookup;
+    if (!has_stale)
+        attempts_hurry(&flight->attempts);
     if (lookup->deadline_ms > flight->deadline_ms)
         flight->deadline_ms = lookup->deadline_ms;
     flight->first_lookup_due_ms =

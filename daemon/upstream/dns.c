@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/loop.h"
+#include "daemon/base/hurry.h"
 #include "daemon/upstream/dns_client.h"
 #include "daemon/upstream/locator.h"
 #include "daemon/upstream/transports.h"
@@ -20,6 +20,9 @@ struct dns_upstream {
     struct dns_client client;
     LIST_HEAD(, dns_request) requests;
     struct timer silence; /* set while requests are open; every answer puts it off */
+    bool is_silent;       /* it has run out, and no answer has come since */
+    struct timer early;
+    struct hurry hurry;
     uint64_t rtt_us;
 };
 
@@ -27,10 +30,12 @@ struct dns_request {
     struct upstream_request base;
     LIST_ENTRY(dns_request) link;
     struct upstream_query query;
-    struct dns_call *call; /* NULL while the server's address is being looked up */
+    struct dns_call *call;       /* NULL while the server's address is being looked up */
+    struct dns_call *early_call; /* or NULL; beside it, since c-ares cannot be hurried */
     struct address server;
     uint64_t sent_us;
     unsigned addresses_tried;
+    bool is_hurried; /* it wants an early call */
     uint8_t message[];
 };
 
@@ -45,6 +50,7 @@ static void request_cancel(struct upstream_request *base)
     struct dns_upstream *upstream = owner(request);
 
     dns_call_cancel(request->call);
+    dns_call_cancel(request->early_call);
     LIST_REMOVE(request, link);
     free(request);
     if (LIST_EMPTY(&upstream->requests))
@@ -68,11 +74,35 @@ static void note_round_trip(struct dns_upstream *upstream, uint64_t sample_us)
     upstream->base.patience_ms = PATIENCE_MIN_MS + PATIENCE_ROUND_TRIPS * upstream->base.rtt_ms;
 }
 
+static void note_answer(struct dns_upstream *upstream)
+{
+    if (upstream->is_silent)
+        timer_after(&upstream->early, 0);
+    upstream->is_silent = false;
+    timer_after(&upstream->silence, upstream->base.patience_ms);
+}
+
 static void on_trace(void *user, const struct trace *datagram)
 {
     const struct dns_request *request = user;
 
     request->query.on_trace(request->query.user, datagram);
+}
+
+static struct dns_call *start_call(struct dns_request *request,
+                                   void (*on_end)(void *user, const struct dns_result *result),
+                                   struct error *error)
+{
+    struct dns_query query = {
+        .server = &request->server,
+        .message = request->message,
+        .len = request->query.len,
+        .on_result = on_end,
+        .on_trace = request->query.on_trace ? on_trace : NULL,
+        .user = request,
+    };
+
+    return dns_call_start(&owner(request)->client, &query, error);
 }
 
 static void on_result(void *user, const struct dns_result *result);
@@ -90,17 +120,7 @@ static bool request_send(struct dns_request *request, struct error *error)
     dns_call_cancel(request->call);
     request->server = *server;
     request->sent_us = now_us();
-
-    struct dns_query query = {
-        .server = server,
-        .message = request->message,
-        .len = request->query.len,
-        .on_result = on_result,
-        .on_trace = request->query.on_trace ? on_trace : NULL,
-        .user = request,
-    };
-
-    request->call = dns_call_start(&upstream->client, &query, error);
+    request->call = start_call(request, on_result, error);
     return request->call != NULL;
 }
 
@@ -130,13 +150,53 @@ static void on_result(void *user, const struct dns_result *result)
     if (result->message) {
         if (!result->retransmitted)
             note_round_trip(upstream, now_us() - request->sent_us);
-        timer_after(&upstream->silence, upstream->base.patience_ms);
+        note_answer(upstream);
     } else if (result->timed_out || find_other_address(request)) {
         if (request_send(request, &error))
             return;
         reply.failure = error.text;
     }
     request_end(request, &reply);
+}
+
+static void on_early_result(void *user, const struct dns_result *result)
+{
+    struct dns_request *request = user;
+
+    request->early_call = NULL;
+    if (!result->message)
+        return;
+    note_answer(owner(request));
+    request_end(request,
+                &(struct upstream_reply){ .message = result->message, .len = result->len });
+}
+
+static void start_early_calls(void *user)
+{
+    struct dns_upstream *upstream = user;
+    struct dns_request *request;
+    struct error error;
+
+    LIST_FOREACH(request, &upstream->requests, link) {
+        if (!request->is_hurried)
+            continue;
+        request->is_hurried = false;
+        dns_call_cancel(request->early_call);
+        request->early_call = start_call(request, on_early_result, &error);
+    }
+}
+
+/* A new request goes out at once anyway. This is for a lookup that joins an old one. */
+static void request_hurry(struct upstream_request *base)
+{
+    struct dns_request *request = CONTAINER_OF(base, struct dns_request, base);
+    struct dns_upstream *upstream = owner(request);
+
+    if (!upstream->is_silent || !request->call ||
+        (now_us() - request->sent_us) / 1000 < upstream->base.patience_ms)
+        return;
+    request->is_hurried = true;
+    hurry_timer(&upstream->hurry, upstream->base.rtt_ms, &upstream->early);
 }
 
 static void send_all(void *user)
@@ -161,6 +221,7 @@ static void on_silence(void *user)
     struct dns_upstream *upstream = user;
 
     timer_after(&upstream->silence, upstream->base.patience_ms);
+    upstream->is_silent = true;
     locator_advance(upstream->locator);
     send_all(upstream);
 }
@@ -192,12 +253,14 @@ static void dns_upstream_free(struct upstream *base)
 
     locator_free(upstream->locator);
     timer_fini(&upstream->silence);
+    timer_fini(&upstream->early);
     free(upstream);
 }
 
 struct upstream *dns_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct upstream_ops ops = { request_start, request_cancel, dns_upstream_free };
+    static const struct upstream_ops ops = { request_start, request_cancel, request_hurry,
+                                             dns_upstream_free };
     struct dns_upstream *upstream = calloc(1, sizeof *upstream);
 
     if (upstream) {
@@ -206,7 +269,8 @@ struct upstream *dns_upstream_new(const struct upstream_config *config, struct e
         upstream->base.patience_ms = PATIENCE_MIN_MS;
         upstream->client.traffic = &upstream->base.traffic;
         upstream->locator = locator_new(config, send_all, upstream);
-        if (upstream->locator && timer_init(&upstream->silence, on_silence, upstream))
+        if (upstream->locator && timer_init(&upstream->silence, on_silence, upstream) &&
+            timer_init(&upstream->early, start_early_calls, upstream))
             return &upstream->base;
         dns_upstream_free(&upstream->base);
     }

@@ -67,6 +67,11 @@ void upstream_cancel(struct upstream_request *request)
     request->upstream->ops->cancel(request);
 }
 
+void upstream_hurry(struct upstream_request *request)
+{
+    request->upstream->ops->hurry(request);
+}
+
 void upstream_note_error(struct upstream *upstream, const char *format, ...)
 {
     struct error problem;

@@ -45,6 +45,7 @@ struct upstream_ops {
     struct upstream_request *(*start)(struct upstream *upstream, const struct upstream_query *query,
                                       struct error *error);
     void (*cancel)(struct upstream_request *request);
+    void (*hurry)(struct upstream_request *request);
     void (*free)(struct upstream *upstream);
 };
 
@@ -78,6 +79,8 @@ void upstream_free(struct upstream *upstream);
 struct upstream_request *upstream_start(struct upstream *upstream,
                                         const struct upstream_query *query, struct error *error);
 void upstream_cancel(struct upstream_request *request);
+/* A client has begun to wait for it: in an outage, the next try comes early (base/hurry.h). */
+void upstream_hurry(struct upstream_request *request);
 
 /* Records a problem for `docctl status`, and logs it within bounds. */
 void upstream_note_error(struct upstream *upstream, const char *format, ...) PRINTF_LIKE(2);

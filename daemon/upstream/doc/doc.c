@@ -133,7 +133,8 @@ static bool open_parts(struct doc_upstream *doc, const struct upstream_config *c
 
 struct upstream *doc_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct upstream_ops ops = { doc_request_start, doc_request_cancel, doc_free };
+    static const struct upstream_ops ops = { doc_request_start, doc_request_cancel,
+                                             doc_request_hurry, doc_free };
     struct doc_upstream *doc = calloc(1, sizeof *doc);
 
     if (!doc) {

@@ -251,3 +251,8 @@ void doc_request_cancel(struct upstream_request *request)
 {
     request_free(CONTAINER_OF(request, struct doc_request, request));
 }
+
+void doc_request_hurry(struct upstream_request *request)
+{
+    channel_request_hurry(CONTAINER_OF(request, struct doc_request, request)->carrier);
+}

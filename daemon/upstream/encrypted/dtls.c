@@ -11,12 +11,17 @@
 
 enum { DATAGRAM_MAX = 1232, FLIGHT_MARGIN_MS = 100 };
 
+/* Noise can spoil a handshake for good, and must not keep it alive as well. */
+enum { FLIGHT_REPLIES_MAX = 8 };
+
 struct dtls_upstream {
     struct encrypted e;
     SSL_CTX *ctx;
     SSL *ssl;
     struct timer flight;
-    unsigned flight_tries;
+    unsigned flight_tries, flight_replies;
+    uint8_t hello[DATAGRAM_MAX]; /* the first datagram, which OpenSSL repeats only on its timer */
+    size_t hello_len;
     const uint8_t *writing; /* the message that SSL_write has, or NULL */
     size_t writing_len;
 };
@@ -47,6 +52,10 @@ static long on_write(BIO *bio, int operation, const char *data, size_t len, int 
     (void)size;
     (void)processed;
     if (operation == (BIO_CB_WRITE | BIO_CB_RETURN)) {
+        if (dtls->hello_len == 0 && len <= sizeof dtls->hello) {
+            memcpy(dtls->hello, data, len);
+            dtls->hello_len = len;
+        }
         encrypted_transmit(&dtls->e, (const uint8_t *)data, len);
         trace(dtls, true, len, dtls->writing, dtls->writing_len);
     }
@@ -71,7 +80,10 @@ static unsigned flight_wait_us(SSL *ssl, unsigned previous_us)
     struct dtls_upstream *dtls = SSL_get_app_data(ssl);
 
     dtls->flight_tries = previous_us ? dtls->flight_tries + 1 : 1;
-    dtls->e.upstream.traffic.retransmissions += previous_us != 0;
+    if (previous_us != 0)
+        dtls->e.upstream.traffic.retransmissions++;
+    else
+        dtls->flight_replies = 0;
     return 1000 * (doc_pacing_wait_ms(&dtls->e.pacing, dtls->flight_tries, 0) + FLIGHT_MARGIN_MS);
 }
 
@@ -147,6 +159,7 @@ static void dtls_disconnect(struct encrypted *e)
     SSL_free(dtls->ssl);
     ERR_clear_error();
     dtls->ssl = NULL;
+    dtls->hello_len = 0;
     timer_stop(&dtls->flight);
 }
 
@@ -201,7 +214,7 @@ static bool dtls_receive(struct encrypted *e, const uint8_t *datagram, size_t le
         return read_records(dtls, len);
     trace(dtls, false, len, NULL, 0);
     continue_handshake(dtls);
-    return false;
+    return e->established || dtls->flight_replies++ < FLIGHT_REPLIES_MAX;
 }
 
 static void write_record(struct dtls_upstream *dtls, const uint8_t *msg, size_t len)
@@ -242,6 +255,14 @@ static void dtls_probe(struct encrypted *e)
     write_record(dtls_of(e), localhost_a, sizeof localhost_a - 1);
 }
 
+static void dtls_repeat_hello(struct encrypted *e)
+{
+    struct dtls_upstream *dtls = dtls_of(e);
+
+    if (BIO_write(SSL_get_wbio(dtls->ssl), dtls->hello, (int)dtls->hello_len) > 0)
+        e->upstream.traffic.retransmissions++;
+}
+
 static void dtls_free(struct encrypted *e)
 {
     struct dtls_upstream *dtls = dtls_of(e);
@@ -265,8 +286,9 @@ static bool configure(struct dtls_upstream *dtls, const struct upstream_config *
 
 struct upstream *dtls_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct carrier carrier = { dtls_connect, dtls_disconnect, dtls_receive,
-                                            dtls_send,    dtls_probe,      .free = dtls_free };
+    static const struct carrier carrier = { dtls_connect,     dtls_disconnect, dtls_receive,
+                                            dtls_send,        dtls_probe,      dtls_repeat_hello,
+                                            .free = dtls_free };
     struct dtls_upstream *dtls = calloc(1, sizeof *dtls);
 
     if (!dtls) {

@@ -7,7 +7,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/base/loop.h"
+#include "daemon/base/hurry.h"
 #include "daemon/base/table.h"
 #include "daemon/base/udp_peer.h"
 #include "daemon/upstream/upstream.h"
@@ -46,12 +46,14 @@ struct carrier {
     bool (*connect)(struct encrypted *e, struct error *error);
     /* Also after a connect that failed. */
     void (*disconnect)(struct encrypted *e);
-    /* Whether the server has authenticated anything in the datagram. */
+    /* Whether the datagram shows that the session lives, as noise must not. */
     bool (*receive)(struct encrypted *e, const uint8_t *datagram, size_t len);
     /* False if it has to wait. */
     bool (*send)(struct encrypted *e, struct request *request);
     /* Makes the server say something, if it still knows the session. */
     void (*probe)(struct encrypted *e);
+    /* Nothing has been heard: asks for a handshake again now, without waiting for a timer. */
+    void (*repeat_hello)(struct encrypted *e);
     /* Frees the carrier's struct. */
     void (*free)(struct encrypted *e);
     /* NULL for a carrier without streams. */
@@ -65,13 +67,16 @@ struct encrypted {
     const struct carrier *carrier;
     struct locator *locator;
     struct doc_pacing pacing;
-    struct timer work, silence, pause;
+    struct timer work, silence, pause, greeting;
+    struct hurry hurry;
     unsigned failures; /* sessions in a row that brought no answer */
 
     int fd; /* -1 without a session */
     struct watch watch;
     struct udp_peer path;
-    bool established; /* set by the carrier */
+    uint64_t opened_ms, first_heard_ms; /* the latter is 0 until a datagram comes */
+    bool is_hurried;                    /* if this session fails, the next is to come early */
+    bool established;                   /* set by the carrier */
     bool answered, probed, broken, untrusted;
     struct error problem;
 

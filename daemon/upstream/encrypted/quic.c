@@ -209,6 +209,22 @@ static void quic_probe(struct encrypted *e)
     quic_of(e)->api->flush(quic_of(e)->connection, true);
 }
 
+/*
+ * From a repeated packet QUIC would take the outage for its round trip, so this is a new
+ * connection. The socket stays: on a slow link, the reply to the old one ends these repeats.
+ */
+static void quic_repeat_hello(struct encrypted *e)
+{
+    struct error error;
+
+    quic_disconnect(e);
+    requests_start_over(e, NULL);
+    if (quic_connect(e, &error))
+        e->upstream.traffic.retransmissions++;
+    else
+        encrypted_break(e, false, error.text);
+}
+
 static void quic_flush(struct encrypted *e)
 {
     quic_of(e)->api->flush(quic_of(e)->connection, false);
@@ -230,10 +246,9 @@ static void quic_free(struct encrypted *e)
 
 struct upstream *quic_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct carrier carrier = {
-        quic_connect, quic_disconnect, quic_receive, quic_send,
-        quic_probe,   quic_free,       quic_flush,   quic_cancel
-    };
+    static const struct carrier carrier = { quic_connect, quic_disconnect, quic_receive,
+                                            quic_send,    quic_probe,      quic_repeat_hello,
+                                            quic_free,    quic_flush,      quic_cancel };
     static const struct quic_callbacks callbacks = { on_event, on_trace };
     struct quic_upstream *quic = calloc(1, sizeof *quic);
 

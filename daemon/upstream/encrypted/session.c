@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/upstream/encrypted/encrypted.h"
@@ -20,13 +21,20 @@ static void update_estimates(struct encrypted *e)
     e->upstream.rtt_ms = (e->pacing.smoothed_us + 999) / 1000;
 }
 
-/* The wait grows, so that a link far slower than we thought gets the time to show it. */
+/*
+ * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
+ * session has shown how slow it is, a longer one would only delay the recovery from an outage.
+ */
 static void watch_silence(struct encrypted *e)
 {
     unsigned doublings =
         e->failures < PATIENCE_DOUBLINGS_MAX ? e->failures : PATIENCE_DOUBLINGS_MAX;
+    uint64_t plain_ms = (uint64_t)e->upstream.patience_ms << !e->established;
+    uint64_t wait_ms = plain_ms << doublings;
 
-    timer_after(&e->silence, (uint64_t)e->upstream.patience_ms << (doublings + !e->established));
+    if (e->first_heard_ms)
+        wait_ms = MIN(wait_ms, plain_ms + PATIENCE_TIMEOUTS * (e->first_heard_ms - e->opened_ms));
+    timer_after(&e->silence, wait_ms);
 }
 
 void encrypted_wake(struct encrypted *e)
@@ -99,10 +107,12 @@ static bool receive_one(struct encrypted *e)
     e->upstream.traffic.bytes_received += (size_t)len;
     if (len == 0 || (size_t)len > sizeof datagram || e->broken)
         return true;
-    bool in_handshake = !e->established;
+    bool is_first = !e->first_heard_ms;
 
+    if (is_first)
+        e->first_heard_ms = now_ms();
     /* A server that has lost the session may answer every packet, with an alert or a reset. */
-    if (e->carrier->receive(e, datagram, (size_t)len) || in_handshake)
+    if (e->carrier->receive(e, datagram, (size_t)len) || is_first)
         note_sign_of_life(e);
     return true;
 }
@@ -148,6 +158,9 @@ static bool open_session(struct encrypted *e, const struct address *server)
 {
     struct error error;
 
+    e->opened_ms = now_ms();
+    e->first_heard_ms = 0;
+    e->is_hurried = false;
     if (!open_socket(e, server)) {
         fail(&error, "cannot reach the server: %s", strerror(errno));
     } else if (!watch_init(&e->watch, e->fd, EPOLLIN, on_readable, e)) {
@@ -173,6 +186,38 @@ static bool ensure_session(struct encrypted *e)
     return server && open_session(e, server);
 }
 
+static bool is_unheard_handshake(const struct encrypted *e)
+{
+    return e->fd >= 0 && !e->broken && !e->first_heard_ms;
+}
+
+static void on_greeting(void *user)
+{
+    struct encrypted *e = user;
+
+    if (is_unheard_handshake(e))
+        e->carrier->repeat_hello(e);
+}
+
+static void hurry_session(struct encrypted *e)
+{
+    uint32_t timeout_ms = doc_pacing_timeout_ms(&e->pacing);
+
+    e->is_hurried = true;
+    if (timer_is_set(&e->pause))
+        hurry_timer(&e->hurry, timeout_ms, &e->pause);
+    else if (is_unheard_handshake(e) && now_ms() > e->opened_ms + timeout_ms)
+        hurry_timer(&e->hurry, timeout_ms, &e->greeting);
+}
+
+static void request_hurry(struct upstream_request *request)
+{
+    struct encrypted *e = CONTAINER_OF(request->upstream, struct encrypted, upstream);
+
+    if (e->failures > 0)
+        hurry_session(e);
+}
+
 static void clear_away(struct encrypted *e)
 {
     /* Servers close idle sessions, and restart: only a second failure is worth a word. */
@@ -187,6 +232,8 @@ static void clear_away(struct encrypted *e)
         /* Without the pause, a closed port would be asked as fast as its ICMP errors come back. */
         timer_after(&e->pause,
                     doc_pacing_wait_ms(&e->pacing, ++e->failures, (uint8_t)random_u32()));
+        if (e->is_hurried)
+            hurry_session(e);
     }
     requests_start_over(e, untrusted ? e->problem.text : NULL);
 }
@@ -252,6 +299,7 @@ static void encrypted_free(struct upstream *upstream)
     timer_fini(&e->work);
     timer_fini(&e->silence);
     timer_fini(&e->pause);
+    timer_fini(&e->greeting);
     table_fini(&e->by_id);
     e->carrier->free(e);
 }
@@ -259,7 +307,8 @@ static void encrypted_free(struct upstream *upstream)
 bool encrypted_init(struct encrypted *e, const struct carrier *carrier,
                     const struct upstream_config *config, struct error *error)
 {
-    static const struct upstream_ops ops = { request_start, request_cancel, encrypted_free };
+    static const struct upstream_ops ops = { request_start, request_cancel, request_hurry,
+                                             encrypted_free };
 
     e->upstream.ops = &ops;
     e->carrier = carrier;
@@ -270,6 +319,7 @@ bool encrypted_init(struct encrypted *e, const struct carrier *carrier,
     update_estimates(e);
     e->locator = locator_new(config, on_work, e);
     return (e->locator && timer_init(&e->work, on_work, e) &&
-            timer_init(&e->silence, on_silence, e) && timer_init(&e->pause, on_work, e)) ||
+            timer_init(&e->silence, on_silence, e) && timer_init(&e->pause, on_work, e) &&
+            timer_init(&e->greeting, on_greeting, e)) ||
            fail(error, "out of memory");
 }

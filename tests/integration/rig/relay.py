@@ -66,6 +66,23 @@ class Relay:
 
         self._worker.call(forget)
 
+    @contextlib.contextmanager
+    def silent(self):
+        self.loss = 1
+        yield
+        self.loss = 0
+
+    @contextlib.contextmanager
+    def closed(self):
+        """Meanwhile clients get ICMP errors, as from a server that does not run."""
+
+        def reopen():
+            self._inner = self._open(self.host, self.port, self._on_client)
+
+        self._worker.call(self._worker.discard, self._inner)
+        yield
+        self._worker.call(reopen)
+
     def inject(self, data, *, up, client=None):
         """Sends a datagram as if `client` (by default the latest) or its server had."""
         self._worker.call(self._send, data, up, client or self.captured[-1].client)
