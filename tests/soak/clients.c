@@ -1,7 +1,7 @@
 /*
- * clients PORT TALLY COUNT: looks up names of the zone through every listener of the docd that has
- * this DNS port and $DOCD_RUNTIME_DIR, and checks each answer. The outcomes are added up in the
- * file TALLY, which several of these programs share, until there are COUNT.
+ * clients PORT TALLY COUNT ROW: looks up names of the zone through every listener of the docd that
+ * has this DNS port and $DOCD_RUNTIME_DIR, and checks each answer. The outcomes are added up in a
+ * ROW of the file TALLY, which several of these programs share, until it has COUNT in all.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "zone.h"
@@ -24,7 +25,7 @@ enum outcome { RIGHT, FAILED, UNANSWERED, WRONG, OUTCOMES };
 enum way { UDP, TCP, VARLINK, NSS, WAYS };
 
 struct tally {
-    _Atomic uint32_t started, outcomes[WAYS][OUTCOMES];
+    _Atomic uint32_t started, outcomes[][WAYS][OUTCOMES];
 };
 
 struct lookup {
@@ -35,7 +36,7 @@ struct lookup {
 };
 
 static struct tally *tally;
-static uint32_t total;
+static uint32_t total, row;
 static uint16_t port;
 
 static void see_address(struct lookup *lookup, const uint8_t *address, size_t len)
@@ -174,6 +175,7 @@ static struct lookup draw_lookup(unsigned short seed[3])
 static void *run_client(void *argument)
 {
     static const enum way ways[] = { UDP, UDP, UDP, UDP, UDP, TCP, VARLINK, NSS };
+    static const char *const names[] = { "right", "failed", "unanswered", "wrong" };
     unsigned short index = *(unsigned short *)argument, seed[3] = { 0, index, port };
     enum way way = ways[index % (sizeof ways / sizeof ways[0])];
     int fd = -1;
@@ -186,13 +188,14 @@ static void *run_client(void *argument)
                 close(fd);
             fd = connect_by(way);
         }
+        time_t start = time(NULL);
         enum outcome outcome = way == NSS       ? ask_nss(&lookup)
                                : way == VARLINK ? ask_varlink(&lookup, fd)
                                                 : ask_dns(&lookup, fd, way == TCP);
-        if (outcome >= UNANSWERED)
-            warnx("%s, IPv%d, way %d: %s", lookup.name, lookup.ipv6 ? 6 : 4, way,
-                  outcome == WRONG ? "wrong" : "unanswered");
-        tally->outcomes[way][outcome]++;
+        if (outcome != RIGHT)
+            warnx("row %u, way %d, %s, IPv%d: %s after %d s", (unsigned)row, way, lookup.name,
+                  lookup.ipv6 ? 6 : 4, names[outcome], (int)(time(NULL) - start));
+        tally->outcomes[row][way][outcome]++;
     }
     return NULL;
 }
@@ -202,12 +205,14 @@ int main(int argc, char **argv)
     pthread_t threads[CLIENTS];
     unsigned short indexes[CLIENTS];
 
-    if (argc != 4 || !getenv("DOCD_RUNTIME_DIR"))
-        errx(2, "usage: DOCD_RUNTIME_DIR=FOLDER clients PORT TALLY COUNT");
+    if (argc != 5 || !getenv("DOCD_RUNTIME_DIR"))
+        errx(2, "usage: DOCD_RUNTIME_DIR=FOLDER clients PORT TALLY COUNT ROW");
     port = (uint16_t)strtoul(argv[1], NULL, 10);
     total = (uint32_t)strtoul(argv[3], NULL, 10);
+    row = (uint32_t)strtoul(argv[4], NULL, 10);
     int fd = open(argv[2], O_RDWR);
-    tally = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    size_t size = sizeof *tally + (row + 1) * sizeof tally->outcomes[0];
+    tally = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (tally == MAP_FAILED || __nss_configure_lookup("hosts", "doc") != 0)
         err(1, "%s", argv[2]);
     for (unsigned i = 0; i < CLIENTS; i++) {

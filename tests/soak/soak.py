@@ -6,17 +6,21 @@ import struct
 import subprocess
 import sys
 import time
+from collections import Counter
+from itertools import product
 from pathlib import Path
 from statistics import median
 from types import SimpleNamespace
 
+from encrypted_dns import TRANSPORTS, serve
 from rig import Lab, free_port, namespaces, plugin_env, run
 from rig.programs import environment
 
-MODES = ("oscore", "psk")
+MODES = ("oscore", "edhoc", "psk", "dtls-psk", "quic-datagrams", "quic-streams")
 WAYS = ("UDP", "TCP", "varlink", "NSS")
 OUTCOMES = ("right", "failed", "unanswered", "wrong")
-TALLY = struct.Struct(f"{1 + len(WAYS) * len(OUTCOMES)}I")  # as in clients.c
+CELLS = list(product(MODES, WAYS, OUTCOMES))
+TALLY = struct.Struct(f"{1 + len(CELLS)}I")  # as in clients.c
 LOSS_PERCENT = 10
 RESTART_EVERY_S = 5
 FAILED_SHARE_MAX = 0.01
@@ -44,9 +48,12 @@ def lose_datagrams(port):
 
 
 def read_tally(file):
-    """{outcome: [count for each way]}"""
-    counts = TALLY.unpack(file.read_bytes())[1:]
-    return {outcome: counts[i :: len(OUTCOMES)] for i, outcome in enumerate(OUTCOMES)}
+    """Counts by (mode, way, outcome)."""
+    return Counter(dict(zip(CELLS, TALLY.unpack(file.read_bytes())[1:], strict=True)))
+
+
+def total(counts, *labels):
+    return sum(count for cell, count in counts.items() if set(labels) <= set(cell))
 
 
 def usage(docd):
@@ -56,30 +63,39 @@ def usage(docd):
 
 
 def is_flat(name, samples):
-    """Compares the second quarter of the run, when the caches are full, with the last."""
+    """Compares the second quarter of the run, when the caches are full, with the last.
+
+    Of descriptors it takes the fewest, since each open question to dns:// holds one.
+    """
     quarter = len(samples) // 4
     parts = samples[quarter : 2 * quarter], samples[-quarter:]
     (early_kib, early_fds), (late_kib, late_fds) = (
-        [median(column) for column in zip(*part, strict=True)] for part in parts
+        (median(kib for kib, _ in part), min(fds for _, fds in part)) for part in parts
     )
     print(f"{name}: {early_kib:.0f} to {late_kib:.0f} KiB, {early_fds} to {late_fds} descriptors")
     return late_kib <= GROWTH_MAX * early_kib and late_fds <= GROWTH_MAX * early_fds + 4
 
 
-def soak(lab, count, seconds):
+def start_gateway(lab, mode, dns):
+    if mode in TRANSPORTS:
+        return serve(lab, mode, dns=dns)
+    return lab.gateway(mode, dns)
+
+
+def soak(lab, modes, count, seconds):
     """Returns the names of the checks that failed."""
     port, tally = free_port(), lab.dir / "tally"
     tally.write_bytes(bytes(TALLY.size))
     spawn(lab, "server", port)
     gateways, daemons, clients = [], {}, []
-    for mode in MODES:
-        link = lab.gateway(mode, SimpleNamespace(uri=f"dns://127.0.0.1:{port}"))
+    for mode in modes:
+        link = start_gateway(lab, mode, SimpleNamespace(uri=f"dns://127.0.0.1:{port}"))
         lose_datagrams(link.port)
         stub = lab.docd(link.upstream(), name="stub")
         gateways.append(link.docd)
         daemons |= {f"{mode} stub": stub, f"{mode} gateway": link.docd}
-        env = plugin_env(stub.runtime_dir)
-        clients.append(spawn(lab, "clients", stub.dns_port, tally, count, env=env))
+        env, row = plugin_env(stub.runtime_dir), MODES.index(mode)
+        clients.append(spawn(lab, "clients", stub.dns_port, tally, count, row, env=env))
 
     samples = {name: [] for name in daemons}
     start, restarts = time.monotonic(), 0
@@ -94,18 +110,18 @@ def soak(lab, count, seconds):
             gateway.start()
         restarts += 1
         if restarts % 6 == 0:
-            print(f"{sum(map(sum, read_tally(tally).values())):,} lookups", flush=True)
+            print(f"{read_tally(tally).total():,} lookups", flush=True)
 
-    outcomes = read_tally(tally)
+    counts = read_tally(tally)
     print(f"{time.monotonic() - start:.0f} s, {restarts} restarts of each gateway")
-    print(f"{'':12}", *(f"{way:>8}" for way in WAYS))
-    for outcome, counts in outcomes.items():
-        print(f"{outcome:12}", *(f"{n:8}" for n in counts))
+    print(f"{'':15}", *(f"{outcome:>10}" for outcome in OUTCOMES))
+    for label in (*modes, *WAYS):
+        print(f"{label:15}", *(f"{total(counts, label, outcome):10}" for outcome in OUTCOMES))
     checks = {
-        "finished in time": sum(map(sum, outcomes.values())) == count,
-        "no wrong answer": not any(outcomes["wrong"]),
-        "every lookup ended": not any(outcomes["unanswered"]),
-        "few failures": sum(outcomes["failed"]) <= FAILED_SHARE_MAX * count,
+        "finished in time": counts.total() == count,
+        "no wrong answer": not total(counts, "wrong"),
+        "every lookup ended": not total(counts, "unanswered"),
+        "few failures": total(counts, "failed") <= FAILED_SHARE_MAX * count,
     }
     if restarts >= 8:
         checks |= {f"{name} is flat": is_flat(name, samples[name]) for name in daemons}
@@ -118,11 +134,12 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/soak lookups", description=__doc__)
     parser.add_argument("--count", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=int, default=1800, help="when to give up")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     arguments = parser.parse_args()
     if not namespaces.inside():
         namespaces.enter()
     with Lab() as lab:
-        failed = soak(lab, arguments.count, arguments.seconds)
+        failed = soak(lab, arguments.modes, arguments.count, arguments.seconds)
     sys.exit(f"soak: failed: {', '.join(failed)}" if failed else 0)
 
 
