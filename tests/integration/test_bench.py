@@ -1,6 +1,7 @@
 """The benchmarks' instruments: figures are only as good as the links that they are taken on."""
 
 import math
+import os
 import socket
 
 import dns.message
@@ -10,7 +11,7 @@ import pytest
 from harness import paper, percentile
 from harness.links import Radio, Tunnel, frames
 from harness.runner import with_result
-from rig import addresses, free_port, shared, wait_until
+from rig import addresses, free_port, require, shared, wait_until
 
 
 def test_frames_are_as_many_as_the_papers():
@@ -48,6 +49,7 @@ def test_one_lost_frame_loses_the_datagram_and_the_seed_decides_which(lab):
 
 @pytest.mark.namespaces
 def test_tunnel_carries_tcp_and_loses_it(lab):
+    require(os.access("/dev/net/tun", os.R_OK | os.W_OK), "this user cannot open /dev/net/tun")
     link = Tunnel(lab, free_port())
     lab.dns_server("a.test. 60 A 192.0.2.1", host=link.near, port=link.server_port)
     query = dns.message.make_query("a.test", "A")

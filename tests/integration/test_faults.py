@@ -12,7 +12,7 @@ import dns.rcode
 import pytest
 
 from plain_dns import A_TEST, Client
-from rig import Clock, addresses, run, wait_until
+from rig import Clock, addresses, namespaces, run, wait_until
 
 ANSWER = ["192.0.2.1"]
 ZONE = f"{A_TEST}\nb.test. 60 A 192.0.2.1"
@@ -47,9 +47,9 @@ def full_disk(folder):
 
 @contextlib.contextmanager
 def read_only_disk(folder):
-    run("mount", "-o", "remount,ro", folder, check=True)
+    namespaces.remount(folder, "ro")
     yield "Read-only file system"
-    run("mount", "-o", "remount,rw", folder, check=True)
+    namespaces.remount(folder, "rw")
 
 
 @pytest.mark.namespaces

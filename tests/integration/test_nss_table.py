@@ -145,7 +145,7 @@ def test_a_full_runtime_directory_costs_only_speed(lab):
     _, docd, probe = stub(lab, OLD, start=False)
     namespaces.empty_folder(docd.runtime_dir)
     lab.callback(run, "umount", "--lazy", docd.runtime_dir)
-    run("mount", "-o", "remount,size=16k", docd.runtime_dir, check=True)
+    namespaces.remount(docd.runtime_dir, "size=16k")
     docd.start()
     for _ in range(2):
         assert probe.resolve("secret.test") == ["192.0.2.1"]

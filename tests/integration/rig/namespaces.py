@@ -79,6 +79,11 @@ def empty_folder(path):
     _run_inside("mount", "-t", "tmpfs", "tmpfs", path)
 
 
+def remount(path, options):
+    """In a user namespace the present options name a uid from outside, so they are left out."""
+    _run_inside("mount", "--options-mode=ignore", "-o", f"remount,{options}", path)
+
+
 def ip(arguments):
     """Changes this test's network: ip("address add 192.0.2.1/32 dev lo")."""
     return _run_inside("ip", *arguments.split())
