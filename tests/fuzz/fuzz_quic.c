@@ -46,8 +46,9 @@ static void run(struct doc_reader *input)
 
 static void make_seeds(void)
 {
-    static const uint8_t settings[] = { 0, WITH_DATAGRAMS, WITH_DATAGRAMS | WITH_PADDING,
-                                        WITH_CERTIFICATE };
+    static const uint8_t settings[] = {
+        0, WITH_PADDING, 0, WITH_CERTIFICATE, WITH_DATAGRAMS, WITH_DATAGRAMS | WITH_PADDING
+    };
 
     path_make_seeds(settings, COUNT_OF(settings), false);
 }

@@ -313,9 +313,10 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
                    0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, FORGE + STEP_COUNT, 2, 0,
                    UPSET, (uint8_t)i, START, 1);
         seed_save();
-        /* In a session that works, a changed question or answer. */
+        /* In a working session, a changed question and answer. The places suit QUIC's framing. */
         SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 1, FLOW, 30, WAIT, 7, FLOW, 9, CHANGE,
-                   i % 2, 2, (uint8_t)(4 + i), 1, START, 1, FLOW, 9, ANSWER, 1);
+                   0, 2, (uint8_t)(6 + i % 4 * 2), 1, START, 1, FLOW, 30, CHANGE, 0, 2,
+                   (uint8_t)(10 + i), 1, ANSWER, 1, FLOW, 9);
         seed_save();
     }
 }
