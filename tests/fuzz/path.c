@@ -153,27 +153,28 @@ static void repeat(bool to_gateway, uint8_t age, struct piece changes)
     deliver(d);
 }
 
-/* An answer's records each give their number, which its TTL depends on too. */
-static void answer(uint8_t value)
+/* Each record has the mark, from which their number and their TTL follow. */
+static void answer(uint8_t mark)
 {
-    uint8_t count = value % RECORDS_MAX;
+    uint8_t count = mark % RECORDS_MAX;
 
-    upstream_answer(upstream_make_response(upstream_oldest_query(), count, count, TTL_MIN + count));
+    upstream_answer(upstream_make_response(upstream_oldest_query(), count, mark, TTL_MIN + count));
 }
 
 void outcome_add_record(struct outcome *outcome, const uint8_t *data, size_t len, uint32_t ttl)
 {
     if (path.may_be_fooled)
         return;
-    CHECK(len == 4 && data[2] == (uint8_t)outcome->letter && ttl <= TTL_MIN + (uint32_t)data[1]);
-    CHECK(outcome->count++ == 0 || data[1] == outcome->expected_count);
-    outcome->expected_count = data[1];
+    CHECK(len == 4 && data[2] == (uint8_t)outcome->letter &&
+          ttl <= TTL_MIN + (uint32_t)data[1] % RECORDS_MAX);
+    CHECK(outcome->count++ == 0 || data[1] == outcome->mark);
+    outcome->mark = data[1];
 }
 
 void outcome_finish(const struct outcome *outcome)
 {
     CHECK(!path.is_forging || !path.client->has_key || path.may_be_fooled);
-    CHECK(outcome->count == outcome->expected_count);
+    CHECK(outcome->count == outcome->mark % RECORDS_MAX);
 }
 
 static void cancel_all(void)
@@ -304,7 +305,7 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
         /* Two lookups at once, a new answer after the first expires, and a restart. */
         SEED_STEPS(settings[i], START, 4, START + STEP_COUNT, 1, FLOW, 30, ANSWER, 3, ANSWER,
                    i % 2 ? 70 : 2, FLOW, 200, WAIT, 15, WAIT, 11, START + STEP_COUNT, 0, FLOW, 9,
-                   ANSWER, i % 2 ? 3 : 4, FLOW, 20, RESTART, 0, START, 2);
+                   ANSWER, i % 2 ? 3 : 4, FLOW, 20, RESTART, 0, LOSE, 0, START, 2);
         seed_save();
         SEED_STEPS(settings[i], START, 0, FLOW, 0);
         if (is_coap)
@@ -312,6 +313,10 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
         SEED_STEPS(FLOW, 2, LOSE, 0, WAIT, 12, FLOW, 30, REPEAT, 0, 2, 9, 1, REPEAT + STEP_COUNT, 1,
                    0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, FORGE + STEP_COUNT, 2, 0,
                    UPSET, (uint8_t)i, START, 1);
+        seed_save();
+        /* The answer expires, and changes, between two of its blocks. */
+        SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 5, FLOW, 1, WAIT, 15, WAIT, 12, RESTART,
+                   0, FLOW, 200, ANSWER, 5 + RECORDS_MAX);
         seed_save();
         /* In a working session, a changed question and answer. The places suit QUIC's framing. */
         SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 1, FLOW, 30, WAIT, 7, FLOW, 9, CHANGE,

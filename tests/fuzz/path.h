@@ -36,7 +36,8 @@ void path_change_plaintext(struct piece text);
 /* What the client has made of an answer. Start from a zeroed one, with the name's first letter. */
 struct outcome {
     char letter;
-    size_t count, expected_count;
+    uint8_t mark;
+    size_t count;
 };
 
 /* These check that it is one whole answer of the upstream's, unless a forger had the means. */
