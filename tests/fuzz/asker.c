@@ -4,7 +4,8 @@
 #include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 
-enum { OBSERVES = 1, TRACES = 2, CANCELS_NEXT = 4 };
+/* The manner of a lookup. With HURRIES an open one is hurried, and not replaced. */
+enum { OBSERVES = 1, TRACES = 2, CANCELS_NEXT = 4, HURRIES = 32 };
 
 static struct asker {
     struct upstream *upstream;
@@ -81,6 +82,10 @@ static void start(size_t index, const char *name, uint8_t manner)
     struct doc_payload query;
     struct error error;
 
+    if (lookup->request && (manner & HURRIES)) {
+        asker.upstream->ops->hurry(lookup->request);
+        return;
+    }
     cancel(index);
     CHECK(doc_query_write(&query, name, DOC_DNS_A, false, w.buf, w.cap) == DOC_OK);
     *lookup = (struct lookup_place){ .query = piece_of(query.data, query.len), .manner = manner };

@@ -93,6 +93,11 @@ void session_ping(struct session *session)
     CHECK(session->state == SESSION_READY);
 }
 
+void session_repeat_hello(struct session *session)
+{
+    CHECK(session->state == SESSION_CONNECTING);
+}
+
 void session_deliver(size_t place, struct piece datagram)
 {
     struct session *session = sessions[place];

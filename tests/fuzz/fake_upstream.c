@@ -51,6 +51,11 @@ void upstream_cancel(struct upstream_request *request)
     free(request);
 }
 
+void upstream_hurry(struct upstream_request *request)
+{
+    CHECK(request->upstream);
+}
+
 void upstream_note_error(struct upstream *upstream, const char *format, ...)
 {
     va_list arguments;

@@ -158,15 +158,15 @@ static void answer(uint8_t mark)
 {
     uint8_t count = mark % RECORDS_MAX;
 
-    upstream_answer(upstream_make_response(upstream_oldest_query(), count, mark, TTL_MIN + count));
+    upstream_answer(
+        upstream_make_response(upstream_oldest_query(), count, mark, TTL_MIN + mark % 8U));
 }
 
 void outcome_add_record(struct outcome *outcome, const uint8_t *data, size_t len, uint32_t ttl)
 {
     if (path.may_be_fooled)
         return;
-    CHECK(len == 4 && data[2] == (uint8_t)outcome->letter &&
-          ttl <= TTL_MIN + (uint32_t)data[1] % RECORDS_MAX);
+    CHECK(len == 4 && data[2] == (uint8_t)outcome->letter && ttl <= TTL_MIN + data[1] % 8U);
     CHECK(outcome->count++ == 0 || data[1] == outcome->mark);
     outcome->mark = data[1];
 }
@@ -310,13 +310,13 @@ void path_make_seeds(const uint8_t *settings, size_t count, bool is_coap)
         SEED_STEPS(settings[i], START, 0, FLOW, 0);
         if (is_coap)
             seed_forgery(i);
-        SEED_STEPS(FLOW, 2, LOSE, 0, WAIT, 12, FLOW, 30, REPEAT, 0, 2, 9, 1, REPEAT + STEP_COUNT, 1,
-                   0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0, FORGE + STEP_COUNT, 2, 0,
-                   UPSET, (uint8_t)i, START, 1);
+        SEED_STEPS(FLOW, 2, LOSE, 0, WAIT, 12, START, 128, FLOW, 30, REPEAT, 0, 2, 9, 1,
+                   REPEAT + STEP_COUNT, 1, 0, CHANGE, 0, 2, 7, 1, ANSWER, 1, FLOW, 9, FORGE, 0, 0,
+                   FORGE + STEP_COUNT, 2, 0, UPSET, (uint8_t)i, START, 1);
         seed_save();
         /* The answer expires, and changes, between two of its blocks. */
-        SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 5, FLOW, 1, WAIT, 15, WAIT, 12, RESTART,
-                   0, FLOW, 200, ANSWER, 5 + RECORDS_MAX);
+        SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 70, FLOW, 1, WAIT, 15, WAIT, 12,
+                   RESTART, 0, FLOW, 200, ANSWER, 70 + RECORDS_MAX);
         seed_save();
         /* In a working session, a changed question and answer. The places suit QUIC's framing. */
         SEED_STEPS(settings[i], START, 0, FLOW, 30, ANSWER, 1, FLOW, 30, WAIT, 7, FLOW, 9, CHANGE,
