@@ -66,7 +66,7 @@ static void put_character(struct doc_writer *w, uint8_t c)
 {
     bool printable = c > ' ' && c <= '~';
 
-    if (!printable || strchr(".\\\"();@$", c))
+    if (!printable || (c < 'a' && strchr(".\\\"();@$", c)))
         doc_writer_u8(w, '\\');
     if (printable)
         doc_writer_u8(w, c);
