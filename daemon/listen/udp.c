@@ -19,6 +19,7 @@ enum {
 struct udp_socket {
     int fd;
     struct watch watch;
+    struct timer flush;
     struct address bound; /* without the port */
     bool wildcard;        /* only then does the local address differ between datagrams */
     struct traffic *traffic;
@@ -41,7 +42,8 @@ static struct {
 } inbox;
 
 static struct {
-    struct udp_socket *socket; /* the one being served, whose replies wait for the batch's end */
+    struct udp_socket
+        *socket; /* whose datagrams wait here, until the loop's turn ends at the latest */
     struct mmsghdr headers[BATCH_LEN];
     struct envelope envelopes[BATCH_LEN];
     unsigned count;
@@ -112,16 +114,32 @@ static void send_all(struct udp_socket *socket, struct mmsghdr *headers, unsigne
 
 static void flush_outbox(void)
 {
+    if (!outbox.socket)
+        return;
     send_all(outbox.socket, outbox.headers, outbox.count);
+    timer_stop(&outbox.socket->flush);
+    outbox.socket = NULL;
     outbox.count = 0;
     outbox.payloads_len = 0;
 }
 
-static void add_to_outbox(const struct udp_peer *peer, const uint8_t *datagram, size_t len)
+static void on_turn_over(void *user)
 {
-    if (outbox.count == BATCH_LEN || len > sizeof outbox.payloads - outbox.payloads_len)
-        flush_outbox();
+    (void)user;
+    flush_outbox();
+}
 
+void udp_socket_send(struct udp_socket *socket, const struct udp_peer *peer,
+                     const uint8_t *datagram, size_t len)
+{
+    if (len > sizeof outbox.payloads)
+        return;
+    if (socket != outbox.socket || outbox.count == BATCH_LEN ||
+        len > sizeof outbox.payloads - outbox.payloads_len) {
+        flush_outbox();
+        outbox.socket = socket;
+        timer_at(&socket->flush, 0);
+    }
     struct envelope *envelope = &outbox.envelopes[outbox.count];
     uint8_t *payload = outbox.payloads + outbox.payloads_len;
 
@@ -129,19 +147,6 @@ static void add_to_outbox(const struct udp_peer *peer, const uint8_t *datagram, 
     outbox.payloads_len += len;
     envelope->payload = (struct iovec){ payload, len };
     outbox.headers[outbox.count++].msg_hdr = address_to(outbox.socket, peer, envelope);
-}
-
-void udp_socket_send(struct udp_socket *socket, const struct udp_peer *peer,
-                     const uint8_t *datagram, size_t len)
-{
-    if (socket == outbox.socket && len <= sizeof outbox.payloads) {
-        add_to_outbox(peer, datagram, len);
-        return;
-    }
-    struct envelope envelope = { .payload = { (void *)datagram, len } };
-    struct mmsghdr header = { .msg_hdr = address_to(socket, peer, &envelope) };
-
-    send_all(socket, &header, 1);
 }
 
 static void read_destination(struct msghdr *header, struct udp_peer *peer)
@@ -203,14 +208,12 @@ static void on_readable(void *user, uint32_t events)
     size_t count = BATCH_LEN;
 
     (void)events;
-    outbox.socket = socket;
     for (int batch = 0; batch < BATCHES_PER_WAKE_UP && count == BATCH_LEN; batch++) {
         count = receive_batch(socket);
         for (size_t slot = 0; slot < count; slot++)
             hand_over(socket, slot);
         flush_outbox();
     }
-    outbox.socket = NULL;
 }
 
 static bool set_option(int fd, int level, int name, int value)
@@ -254,7 +257,7 @@ struct udp_socket *udp_socket_new(const struct address *address, struct traffic 
         free(socket);
         return NULL;
     }
-    if (!configure(socket) ||
+    if (!configure(socket) || !timer_init(&socket->flush, on_turn_over, NULL) ||
         !watch_init(&socket->watch, socket->fd, EPOLLIN, on_readable, socket)) {
         const char *cause = strerror(errno);
 
@@ -269,6 +272,8 @@ void udp_socket_free(struct udp_socket *socket)
 {
     if (!socket)
         return;
+    flush_outbox();
+    timer_fini(&socket->flush);
     watch_fini(&socket->watch);
     close(socket->fd);
     free(socket);

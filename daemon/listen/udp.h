@@ -15,7 +15,7 @@ struct udp_socket *udp_socket_new(const struct address *address, struct traffic 
                                   udp_receive_fn *receive, void *user, struct error *error);
 void udp_socket_free(struct udp_socket *socket);
 
-/* A datagram that cannot go out at once is lost, as it might be on the link. */
+/* Goes out with others by the end of the loop's turn, or is lost, as it might be on the link. */
 void udp_socket_send(struct udp_socket *socket, const struct udp_peer *peer,
                      const uint8_t *datagram, size_t len);
 
