@@ -12,6 +12,8 @@ enum { REQUESTS_MAX = 2048 };
 /* Where libcoap or TCP does the repeating: MAX_TRANSMIT_SPAN (RFC 7252 section 4.8.2). */
 enum { DELIVERY_WAIT_MS = 45000 };
 
+enum { LATE_SAMPLES_DOUBTED = 4 };
+
 enum request_state {
     QUEUED,      /* wants to send */
     HELD,        /* its owner cannot write it yet */
@@ -51,6 +53,7 @@ struct channel {
     struct request_queue queues[STATE_COUNT];
     unsigned counts[STATE_COUNT];
     unsigned request_count;
+    unsigned late_samples;   /* in a row */
     unsigned callback_depth; /* ended requests are freed only when this is 0 */
 
     /* The response being read, for channel_trace_response. */
@@ -259,13 +262,27 @@ static void shorten_waits(struct channel *channel, enum request_state state)
     }
 }
 
+/* Whether the answer may be to a repeat that somebody else made on CoAP's timers (Karn's rule). */
+static bool doubts_sample(struct channel *channel, uint64_t round_trip_us)
+{
+    if (round_trip_us < UINT64_C(1000) * DOC_COAP_ACK_TIMEOUT_MS) {
+        channel->late_samples = 0;
+        return false;
+    }
+    if (channel->settings.confirmable)
+        return channel->pacing.smoothed_us != 0;
+    /* If nothing comes sooner, the way really is that slow. */
+    if (!channel->settings.to_proxy || channel->late_samples == LATE_SAMPLES_DOUBTED)
+        return false;
+    channel->late_samples++;
+    return true;
+}
+
 static void note_round_trip(struct channel *channel, uint64_t round_trip_us)
 {
     bool is_first = channel->pacing.smoothed_us == 0;
 
-    /* libcoap may have repeated the message by now, and the answer be to that (Karn's rule). */
-    if (channel->settings.confirmable && !is_first &&
-        round_trip_us >= UINT64_C(1000) * DOC_COAP_ACK_TIMEOUT_MS)
+    if (doubts_sample(channel, round_trip_us))
         return;
     doc_pacing_answered(&channel->pacing, round_trip_us);
     if (is_first && !is_delivered_for_us(channel)) {

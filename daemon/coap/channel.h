@@ -20,6 +20,7 @@ struct channel_settings {
     const struct uri *uri;           /* its scheme, and the host that a certificate must name */
     const struct security *security; /* for (D)TLS; NULL otherwise */
     bool confirmable;                /* on CoAP's standard timers */
+    bool to_proxy;                   /* which may repeat a request on those timers */
     bool short_tokens;               /* responses are authenticated, so tokens need not be random */
     struct traffic *traffic;
     /* NULL: not known yet; call channel_resume when it is. `next`: the last one did not answer. */

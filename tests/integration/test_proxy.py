@@ -1,5 +1,7 @@
 """The caching CoAP proxy, with the link to its origin watched."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -223,3 +225,19 @@ def test_stub_through_the_proxy_in_blocks(lab, mode):
     settings = f"Proxy=coap://127.0.0.1:{setup.port}\nBlockSize=16\n"
     stub = lab.docd(gateway.upstream(setup.link.port) + settings)
     assert len(addresses(stub.query("one.test", "AAAA"))) == 4
+
+
+def test_stub_takes_a_late_answer_for_the_proxys_repeat_unless_all_are_late(lab):
+    def round_trip_ms():
+        return json.loads(stub.docctl("status", "--json").stdout)["upstreams"][0]["rttMs"]
+
+    gateway = lab.gateway("oscore", lab.dns_server(RECORDS))
+    link = lab.relay(lab.proxy(gateway.port).port)
+    stub = lab.docd(f"{gateway.upstream()}Proxy=coap://127.0.0.1:{link.port}\n")
+    stub.query("a.test")
+    before, link.delay = round_trip_ms(), 1.05
+    assert addresses(stub.query("b.test")) == ["192.0.2.2"]
+    assert round_trip_ms() == before
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(stub.query, [f"{i}.test" for i in range(6)]))
+    assert round_trip_ms() > before

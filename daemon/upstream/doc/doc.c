@@ -117,6 +117,7 @@ static bool open_parts(struct doc_upstream *doc, const struct upstream_config *c
         .uri = hop,
         .security = uses_tls(hop) ? &config->security : NULL,
         .confirmable = config->confirmable,
+        .to_proxy = hop != &config->uri,
         .short_tokens = uses_tls(hop) || security_has_oscore(&config->security),
         .traffic = &doc->upstream.traffic,
         .get_address = get_address,
