@@ -49,7 +49,7 @@ PATIENT = "[Resolver]\nTimeout=25s"
 
 
 def stub_behind_relay(lab, transport, *lines):
-    server = serve(lab, transport)
+    server = serve(lab, transport, PATIENT)
     relay = lab.relay(server.port)
     return server, relay, lab.docd(server.upstream(*lines, PATIENT, port=relay.port))
 
