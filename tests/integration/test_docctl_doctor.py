@@ -99,8 +99,9 @@ def test_keys_state_clock_and_upstream(lab):
     assert f"{chain.relay.port}/ does not resolve names" in only(examine(stub), 3, "upstreams")
     chain.relay.loss = 0
 
-    run("mount", "--bind", "-o", "ro", stub.state_dir, stub.state_dir, check=True)
+    namespaces.empty_folder(stub.state_dir)
     lab.callback(run, "umount", "-l", stub.state_dir)
+    namespaces.remount(stub.state_dir, "ro")
     assert f"cannot write its OSCORE state in {stub.state_dir}" in examine(stub)[1]["state"]
 
     stub.configure("[Upstream]\nURI=coaps://127.0.0.1:1/")

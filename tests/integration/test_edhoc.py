@@ -313,19 +313,30 @@ def test_aiocoap_asks_the_gateway(lab, combined):
     assert (small, len(big)) == (["192.0.2.1"], 60)
 
 
-@pytest.mark.parametrize("lost", [None, 2, 3])
+@pytest.mark.parametrize("lost", [None, "message_3", "answer"])
 def test_stub_asks_aiocoap(lab, lost):
     keys = keygen("edhoc", lab.dir / "keys")
     server = AiocoapServer(lab, lab.dns_server(ZONE), edhoc=keys)
-    relay, numbers = lab.relay(server.port), itertools.count()
-    relay.tamper = lambda d: None if next(numbers) == lost else d.data
+    relay, requests = lab.relay(server.port), []
+
+    # By content and not by position, since a slow server causes repeats.
+    def lose(datagram):
+        if datagram.up:
+            requests.append(number_of(datagram))
+            is_lost = lost == "message_3" and requests[-1] == 3 and requests.count(3) == 1
+        else:
+            is_answer = Message.decode(datagram.data).opt.oscore is not None
+            is_lost = lost == "answer" and is_answer and None not in requests
+        return None if is_lost else datagram.data
+
+    relay.tamper = lose
     stub = lab.docd(
         f"[Upstream]\nURI=coap://127.0.0.1:{relay.port}/dns\nEDHOC={keys.device}\n"
         "[Resolver]\nTimeout=25s"
     )
     assert resolves(stub, 1)
-    if lost == 3:  # aiocoap has message_3, and takes only a retry without it
-        assert None in (number_of(datagram) for datagram in relay.captured if datagram.up)
+    if lost == "answer":  # aiocoap has message_3, and takes only a retry without it
+        assert None in requests
     assert resolves(stub, 2)
     if lost is None:  # aiocoap is silent about a context that it has forgotten
         server.kill()
