@@ -11,6 +11,7 @@
 enum {
     DATAGRAM_MAX = 1232, /* fits IPv6's smallest MTU */
     RECORD_MAX = 2048,
+    RECORD_EPOCH_POS = 3,     /* then come the six bytes of its number */
     COOKIE_PERIOD_MS = 60000, /* a cookie is good for between one and two of these */
 };
 
@@ -25,11 +26,39 @@ static struct dtls_pipe *pipe_of(const SSL *ssl)
     return BIO_get_data(SSL_get_rbio(ssl));
 }
 
+/*
+ * The ServerHello must have its ClientHello's record number (RFC 6347 section 4.2.1). OpenSSL 3.5
+ * gives it 1, which a client that has repeated its hello drops as a replayed HelloVerifyRequest.
+ * Nothing authenticates the numbers of epoch 0, so they can be moved.
+ */
+static void renumber(struct dtls_pipe *pipe, uint8_t *datagram, size_t len)
+{
+    struct doc_reader r = { .buf = datagram, .len = len };
+
+    while (doc_reader_take(&r, RECORD_EPOCH_POS) && doc_reader_u32(&r) == 0) {
+        uint8_t *place = datagram + r.pos;
+        uint32_t number = doc_reader_u32(&r);
+
+        if (!doc_reader_take(&r, doc_reader_u16(&r)))
+            return;
+        if (pipe->hello_number > number)
+            pipe->number_shift = pipe->hello_number - number;
+        pipe->hello_number = 0;
+        doc_store_u32(place, number + pipe->number_shift);
+    }
+}
+
 static int pipe_write(BIO *bio, const char *data, int len)
 {
     struct dtls_pipe *pipe = BIO_get_data(bio);
+    const uint8_t *datagram = (const uint8_t *)data;
+    uint8_t copy[DATAGRAM_MAX];
 
-    udp_socket_send(pipe->socket, &pipe->peer, (const uint8_t *)data, (size_t)len);
+    if ((pipe->hello_number || pipe->number_shift) && len <= DATAGRAM_MAX) {
+        datagram = memcpy(copy, data, (size_t)len);
+        renumber(pipe, copy, (size_t)len);
+    }
+    udp_socket_send(pipe->socket, &pipe->peer, datagram, (size_t)len);
     return len;
 }
 

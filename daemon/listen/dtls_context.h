@@ -12,7 +12,9 @@ struct dtls_pipe {
     struct udp_peer peer;
     const uint8_t *input; /* the datagram that OpenSSL reads next, or NULL */
     size_t input_len;
-    struct psk psk; /* the one that the client chose; key_len is 0 for none */
+    struct psk psk;        /* the one that the client chose; key_len is 0 for none */
+    uint32_t hello_number; /* of the record that had the cookie, until that is answered */
+    uint32_t number_shift;
 };
 
 struct dtls_context *dtls_context_new(const struct dtls_keys *keys, const char *alpn,
