@@ -475,8 +475,15 @@ void channel_request_hurry(struct channel_request *request)
     if (channel->link.failures == 0)
         return;
     link_hurry(&channel->link);
-    if (request->state == BACKING_OFF && !is_delivered_for_us(channel))
-        hurry_timer(&channel->link.hurry, doc_pacing_timeout_ms(&channel->pacing), &request->timer);
+    bool backs_off =
+        request->state == BACKING_OFF || (request->state == SENT && request->try_number > 2);
+
+    if (!backs_off || is_delivered_for_us(channel))
+        return;
+    request->retry_ms = hurry_advance(&channel->link.hurry, doc_pacing_timeout_ms(&channel->pacing),
+                                      request->retry_ms);
+    if (request->state == BACKING_OFF)
+        timer_at(&request->timer, request->retry_ms);
 }
 
 void channel_trace_response(const struct channel_request *request, size_t oscore, size_t dns)

@@ -102,6 +102,23 @@ def test_a_lookup_that_joins_another_ends_its_wait_after_a_silence(lab, mode):
     assert outage.is_answered_soon("old.test")
 
 
+def test_a_lookup_that_joins_another_just_after_its_try_ends_the_wait_too(lab):
+    outage = Outage(lab, "oscore")
+    outage.relay.loss = 1
+    outage.back_off()
+    other = Client(lab, outage.stub)
+
+    def lose_one_and_ask(_):
+        outage.relay.tamper = lambda d: d.data
+        other.send("old.test")
+
+    outage.await_new_session()  # so that the next try is the only thing that falls due
+    outage.relay.tamper, outage.relay.loss = lose_one_and_ask, 0
+    outage.pass_time(5)
+    other.socket.settimeout(SOONER_S)
+    assert other.receive().rcode() == dns.rcode.NXDOMAIN
+
+
 def test_a_lookup_that_joins_another_asks_a_silent_dns_server_anew(lab):
     outage = Outage(lab, "dns")
     outage.relay.loss = 1
