@@ -1,7 +1,9 @@
 #include "daemon/tls/credentials.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,12 +40,22 @@ static BIO *open_pem(const char *path, struct error *error)
     return bio;
 }
 
+/* Short of memory, OpenSSL keeps a certificate without its key, or marks it invalid for good. */
+static bool is_spoilt_for_lack_of_memory(X509 *certificate)
+{
+    bool is_usable =
+        X509_get0_pubkey(certificate) && !(X509_get_extension_flags(certificate) & EXFLAG_INVALID);
+
+    return !is_usable && errno == ENOMEM;
+}
+
 static bool read_certificates(STACK_OF(X509) * list, BIO *bio, struct error *error)
 {
     int before = sk_X509_num(list);
 
+    errno = 0;
     for (X509 *certificate; (certificate = PEM_read_bio_X509(bio, NULL, no_password, NULL));) {
-        if (!sk_X509_push(list, certificate)) {
+        if (is_spoilt_for_lack_of_memory(certificate) || !sk_X509_push(list, certificate)) {
             X509_free(certificate);
             return fail(error, "out of memory");
         }
