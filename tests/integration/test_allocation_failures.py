@@ -2,7 +2,7 @@
 lies, and it works again afterwards.
 
 The everyday run takes a seeded sample. `scripts/soak allocations` takes every allocation but
-OpenSSL's, and a larger sample of those.
+OpenSSL's and GnuTLS's, and a larger sample of those.
 """
 
 import contextlib
@@ -18,14 +18,17 @@ import dns.rcode
 import pytest
 
 from control_support import Connection
+from encrypted_dns import TRANSPORTS, serve
 from plain_dns import Client
 from rig import addresses, wait_until
 from rig.allocations import Allocations, build_shim
 from rig.support import PATIENCE_S
 
 EXHAUSTIVE = "DOCD_TEST_EXHAUSTIVE" in os.environ
-OPENSSL_SAMPLE = 20
-LIBRARIES = re.compile(r"/(lib(?:crypto|ssl|coap|cares|cbor|json-c|systemd|gnutls|ngtcp2))\W")
+CRYPTO_SAMPLE = 20
+LIBRARIES = re.compile(
+    r"/(lib(?:crypto|ssl|coap|cares|cbor|json-c|systemd|gnutls|tasn1|gmp|ngtcp2))\W"
+)
 ADDRESSES = [f"192.0.2.{i}" for i in range(1, 7)]
 BRIEF_S = 1  # a lookup that takes longer goes on with no more failures
 
@@ -38,14 +41,17 @@ def shim(tmp_path_factory):
 class Trial:
     """A stub and its gateway, one of which is the victim. The steps return whether they worked."""
 
-    def __init__(self, lab, shim, role, mode, step, openssl):
+    def __init__(self, lab, shim, role, mode, step, crypto):
         self.dns = lab.dns_server()
-        link = lab.gateway(mode, self.dns, start=False)
-        self.stub = lab.docd(f"{link.upstream()}Format=cbor\nBlockSize=64", start=False)
+        if mode in TRANSPORTS:
+            link, more = serve(lab, mode, dns=self.dns, start=False), ""
+        else:
+            link, more = lab.gateway(mode, self.dns, start=False), "Format=cbor\nBlockSize=64"
+        self.stub = lab.docd(link.upstream() + more, start=False)
         self.victim = self.stub if role == "stub" else link.docd
         self.victim.hosts_file.write_text("192.0.2.9 printer printer.lan\n")
         self.victim.resolv_conf.write_text("search test\n")
-        self.allocations = Allocations(lab.dir, shim, openssl=openssl)
+        self.allocations = Allocations(lab.dir, shim, crypto=crypto)
         self.victim.env |= self.allocations.env
         if step in ("varlink", "control"):
             # json-c loses a parsed value, or its copy of a key, that it cannot add to an object.
@@ -56,8 +62,8 @@ class Trial:
                 f"suppressions={lab.dir}/leaks:fast_unwind_on_malloc=0"
             )
         # OpenSSL sets itself up once. What fails then leaks, and stays missing until a restart.
-        self._sets_up_openssl = openssl and step == "start"
-        if self._sets_up_openssl:
+        self._sets_up_crypto = crypto and step == "start"
+        if self._sets_up_crypto:
             self.victim.env["ASAN_OPTIONS"] += ":detect_leaks=0"
         self._numbers, self._wait_s = itertools.count(), BRIEF_S
         link.docd.start()
@@ -137,7 +143,7 @@ class Trial:
         self._wait_s = BRIEF_S
         counted = self.allocations.counted
         self.allocations.allow_all()
-        if self._sets_up_openssl and not worked and self.victim.process:
+        if self._sets_up_crypto and not worked and self.victim.process:
             self.victim.stop()
         if not self.victim.process:
             self.start()
@@ -167,7 +173,7 @@ def sweep(trial, step, sample, lasting):
     count = wait_until(lambda: trial.attempt(step), "a step without failures")
     numbers = range(1, count + 1)
     if EXHAUSTIVE:
-        sample = OPENSSL_SAMPLE if trial.allocations.openssl else count
+        sample = CRYPTO_SAMPLE if trial.allocations.crypto else count
     chosen = sorted(random.Random(step).sample(numbers, min(sample, count)))
     problems, pending, since_start = [], chosen[::-1], []
     while pending:
@@ -192,7 +198,7 @@ def sweep(trial, step, sample, lasting):
     assert not problems, "\n\n".join(problems)
 
 
-# Role, mode, step, whether OpenSSL's allocations are meant, and the size of the everyday sample.
+# Role, mode, step, whether the crypto libraries' allocations are meant, and the everyday sample.
 CASES = [
     ("stub", "oscore", "start", False, 2),
     ("stub", "oscore", "udp", False, 6),
@@ -209,6 +215,15 @@ CASES = [
     ("stub", "oscore+dtls", "reload", True, 0),
     ("gateway", "oscore+dtls", "reload", True, 0),
     ("gateway", "certificate", "reload", True, 0),
+    ("stub", "certificate", "reload", True, 0),
+    *(
+        (role, mode, "reload", crypto, 0)
+        for role in ("stub", "gateway")
+        for mode in ("edhoc", "dtls-certificate", "quic-streams")
+        for crypto in (False, True)
+    ),
+    ("stub", "quic-datagrams", "udp", False, 3),
+    ("gateway", "quic-datagrams", "udp", False, 3),
 ]
 
 
@@ -218,10 +233,10 @@ CASES = [
     ids=lambda lasting: "lasting" if lasting else "once",
 )
 @pytest.mark.parametrize(
-    ("role", "mode", "step", "openssl", "sample"), [c for c in CASES if EXHAUSTIVE or c[-1]]
+    ("role", "mode", "step", "crypto", "sample"), [c for c in CASES if EXHAUSTIVE or c[-1]]
 )
-def test_allocations_fail_in_turn(lab, shim, role, mode, step, openssl, sample, lasting):
-    sweep(Trial(lab, shim, role, mode, step, openssl), step, sample, lasting)
+def test_allocations_fail_in_turn(lab, shim, role, mode, step, crypto, sample, lasting):
+    sweep(Trial(lab, shim, role, mode, step, crypto), step, sample, lasting)
 
 
 def test_the_event_loop_waits_for_memory(lab, shim):

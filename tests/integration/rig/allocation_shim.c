@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,15 +15,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* OpenSSL allocates a hundred times as often as all others, so it is counted apart. */
+/* Crypto libraries allocate a hundred times as often as all others, so they are counted apart. */
 struct plan {
-    int32_t counts_openssl;
+    int32_t counts_crypto;
     int32_t first, last; /* the counted allocations that fail */
     _Atomic int32_t counted;
 };
 
 static struct plan *plan;
-static void *openssl_base;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): dlsym would allocate */
 void *__libc_malloc(size_t size);
@@ -33,11 +33,17 @@ __attribute__((weak)) void *__interceptor_calloc(size_t count, size_t size);
 __attribute__((weak)) void *__interceptor_realloc(void *old, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static void *object_of(void *address)
+static bool is_crypto(void *address)
 {
+    static const char *const names[] = { "/libcrypto.", "/libgnutls.", "/libtasn1.", "/libgmp." };
     struct dl_find_object found;
 
-    return _dl_find_object(address, &found) == 0 ? found.dlfo_map_start : NULL;
+    if (_dl_find_object(address, &found) != 0)
+        return false;
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        if (strstr(found.dlfo_link_map->l_name, names[i]))
+            return true;
+    return false;
 }
 
 __attribute__((constructor)) static void map_plan(void)
@@ -51,13 +57,12 @@ __attribute__((constructor)) static void map_plan(void)
         abort();
     close(fd);
     backtrace(&frame, 1); /* its first call allocates */
-    openssl_base = object_of(dlsym(RTLD_DEFAULT, "CRYPTO_malloc"));
     plan = map;
 }
 
 static bool must_fail(void *caller)
 {
-    if (!plan || (object_of(caller) == openssl_base) != plan->counts_openssl)
+    if (!plan || is_crypto(caller) != plan->counts_crypto)
         return false;
     int32_t number = ++plan->counted;
     void *frames[16];

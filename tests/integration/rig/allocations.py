@@ -18,10 +18,10 @@ def build_shim(folder):
 
 
 class Allocations:
-    """Steers the program started with `env`. Counts OpenSSL's allocations, or all others."""
+    """Steers the program started with `env`. Counts OpenSSL and GnuTLS, or all the rest."""
 
-    def __init__(self, folder, shim, *, openssl=False):
-        self.openssl = openssl
+    def __init__(self, folder, shim, *, crypto=False):
+        self.crypto = crypto
         self._file = folder / "allocation_plan"
         self._file.touch()
         self.allow_all()
@@ -46,4 +46,4 @@ class Allocations:
 
     def _write(self, first, last):
         with self._file.open("r+b") as file:  # it is mapped, so it must not be truncated
-            file.write(struct.pack("4i", self.openssl, first, last, 0))
+            file.write(struct.pack("4i", self.crypto, first, last, 0))
