@@ -1,8 +1,9 @@
 """The quic:// listener against aioquic and kdig."""
 
 import contextlib
+import dataclasses
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import dns.edns
 import dns.flags
@@ -15,7 +16,7 @@ from aioquic.quic.logger import QuicLogger
 from encrypted_dns import address_of, report, serve
 from peers import doq
 from peers.doq import framed, query
-from rig import addresses, require_program, run, wait_until
+from rig import Clock, addresses, require_program, run, wait_until
 
 CONNECTION_REFUSED, NO_APPLICATION_PROTOCOL = 0x2, 0x178
 
@@ -131,6 +132,27 @@ def test_unacknowledged_answers_are_bounded(lab, server):
     assert client.take(events.StreamReset).error_code == doq.EXCESSIVE_LOAD
 
 
+def test_unacknowledged_datagram_replies_are_bounded(lab, server):
+    client = client_of(lab, server)
+    client.ask(query("localhost"))
+    client.quic._loss._cc.congestion_window = 1 << 20  # it is to send without reading
+    for number in range(1, 601):
+        client.quic.send_datagram_frame(query("localhost", id=number))
+    while client.quic._datagrams_pending:
+        client.send()
+        time.sleep(0.001)
+    wait_until(lambda: requests(server) == 601)
+
+    def answered():
+        return {int.from_bytes(e.data[:2]) for e in client.seen(events.DatagramFrameReceived)}
+
+    client.wait(lambda: len(answered()) >= 512)
+    client.ask(query("localhost"))
+    client.quic.send_datagram_frame(query("localhost", id=1000))
+    client.wait(lambda: 1000 in answered())
+    assert answered() == {*range(1, 513), 1000}
+
+
 @pytest.mark.parametrize("how", ["stop", "reset"])
 def test_a_cancelled_question_is_given_up(lab, server, how):
     server.dns.silent = True
@@ -192,6 +214,32 @@ def test_after_an_idle_timeout_a_query_is_taken_in_0_rtt_once(lab, server):
         client.socket.sendto(datagram, ("127.0.0.1", server.port))
     client.receive_raw()
     assert requests(server) == 1
+
+
+def test_0_rtt_handshakes_are_bounded(lab):
+    clock = Clock(lab.dir)
+    server = serve(lab, "quic-datagrams", env=clock.env)
+    first = client_of(lab, server, token=b"?").connect()  # who shows a token is given one
+    ticket, token = first.wait(lambda: first.tickets)[0], first.wait(lambda: first.tokens)[0]
+    issued = time.time()
+
+    def begin():
+        """For both ends the ticket stays young, however long this test takes."""
+        clock.set(issued + 4)
+        young = dataclasses.replace(ticket, not_valid_before=datetime.now(UTC))
+        client = client_of(lab, server, session_ticket=young, token=token)
+        stream = client.open_stream(framed(query("localhost")))
+        client.send()
+        return client, stream
+
+    for _ in range(512):
+        client, _ = begin()
+        client.receive_raw()
+        client.socket.close()
+    assert requests(server) == 512
+    client, stream = begin()
+    assert addresses(client.read_stream(stream)) == ["127.0.0.1"]
+    assert not client.connect().handshake.early_data_accepted
 
 
 def test_an_update_in_0_rtt_is_a_protocol_error(lab, server):

@@ -12,7 +12,7 @@ import dns.rcode
 import dns.rrset
 import pytest
 
-from rig import Authority, addresses, free_port, psk_file, wait_until
+from rig import Authority, Clock, addresses, free_port, psk_file, wait_until
 
 ZONE = "a.test. 300 A 192.0.2.1\nb.test. 300 A 192.0.2.2"
 PAPER_NAME = "00000.id.exp.example.org"  # 24 characters
@@ -323,3 +323,20 @@ def test_answer_to_a_repeated_confirmable_message_is_no_round_trip_sample(lab):
     assert addresses(chain.stub.query("b.test")) == ["192.0.2.2"]
     assert chain.relay.up.count(lost[0]) >= 2
     assert round_trip() == before
+
+
+def test_an_answer_that_waited_out_a_suspend_is_no_round_trip_sample(lab):
+    clock, held = Clock(lab.dir), []
+    chain = lab.chain("oscore", lab.dns_server(ZONE), resolver="Timeout=600s", env=clock.env)
+    chain.stub.query("a.test")
+    chain.relay.tamper = lambda d: d.data if d.up else held.append(d)
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(chain.stub.query, "b.test")
+        wait_until(lambda: len(held) >= 2 and chain.dns.asked("b.test"), "answers")
+        before_sleep = list(held)
+        clock.suspend(200)
+        for datagram in before_sleep:
+            chain.relay.inject(datagram.data, up=False, client=datagram.client)
+        assert addresses(reply.result()) == ["192.0.2.2"]
+    status = json.loads(chain.stub.docctl("status", "--json").stdout)
+    assert status["upstreams"][0]["rttMs"] < 10_000
