@@ -23,6 +23,7 @@ CELLS = list(product(MODES, WAYS, OUTCOMES))
 TALLY = struct.Struct(f"{1 + len(CELLS)}I")  # as in clients.c
 LOSS_PERCENT = 10
 RESTART_EVERY_S = 5
+READINGS = 50
 FAILED_SHARE_MAX = 0.01
 GROWTH_MAX = 1.1
 
@@ -62,15 +63,24 @@ def usage(docd):
     return pages * os.sysconf("SC_PAGESIZE") // 1024, len(os.listdir(f"/proc/{docd.pid}/fd"))
 
 
-def is_flat(name, samples):
-    """Compares the second quarter of the run, when the caches are full, with the last.
+def watch(daemons, samples):
+    """Waits for the next restart. The fewest descriptors count, as open questions hold some."""
+    readings = {name: [] for name in daemons}
+    for _ in range(READINGS):
+        time.sleep(RESTART_EVERY_S / READINGS)
+        for name, docd in daemons.items():
+            readings[name].append(usage(docd))
+    for name in daemons:
+        kib, fds = zip(*readings[name], strict=True)
+        samples[name].append((kib[-1], min(fds[READINGS // 2 :])))
 
-    Of descriptors it takes the fewest, since each open question to dns:// holds one.
-    """
+
+def is_flat(name, samples):
+    """Compares the second quarter of the run, when the caches are full, with the last."""
     quarter = len(samples) // 4
     parts = samples[quarter : 2 * quarter], samples[-quarter:]
     (early_kib, early_fds), (late_kib, late_fds) = (
-        (median(kib for kib, _ in part), min(fds for _, fds in part)) for part in parts
+        [median(column) for column in zip(*part, strict=True)] for part in parts
     )
     print(f"{name}: {early_kib:.0f} to {late_kib:.0f} KiB, {early_fds} to {late_fds} descriptors")
     return late_kib <= GROWTH_MAX * early_kib and late_fds <= GROWTH_MAX * early_fds + 4
@@ -100,11 +110,9 @@ def soak(lab, modes, count, seconds):
     samples = {name: [] for name in daemons}
     start, restarts = time.monotonic(), 0
     while time.monotonic() < start + seconds:
-        time.sleep(RESTART_EVERY_S)
+        watch(daemons, samples)
         if all(client.poll() is not None for client in clients):
             break
-        for name, docd in daemons.items():
-            samples[name].append(usage(docd))
         for gateway in gateways:
             (gateway.kill if restarts % 2 else gateway.stop)()
             gateway.start()
