@@ -49,8 +49,15 @@ static void make_seeds(void)
     static const uint8_t settings[] = {
         0, WITH_PADDING, 0, WITH_CERTIFICATE, WITH_DATAGRAMS, WITH_DATAGRAMS | WITH_PADDING
     };
+    /* A finding: the server retires its first connection ID in the flight of its handshake. */
+    static const uint8_t early_retirement[] = { 0,  0,  254, 0,   0,   1,   10,  0,   2,
+                                                10, 19, 2,   2,   1,   2,   30,  10,  0,
+                                                2,  12, 127, 127, 127, 127, 127, 127, 1,
+                                                4,  2,  30,  10,  0,   2,   2,   9 };
 
     path_make_seeds(settings, COUNT_OF(settings), false);
+    doc_writer_bytes(&seed, early_retirement, sizeof early_retirement);
+    seed_save();
 }
 
 FUZZ_TARGET(quic, run, make_seeds)

@@ -77,6 +77,24 @@ static int no_connection_id(ngtcp2_conn *conn, ngtcp2_cid *id, uint8_t *token, s
     return 0;
 }
 
+/* Before 1.22, ngtcp2 aborts if the server replaces its first ID before that has come into use. */
+static int on_servers_id(ngtcp2_conn *conn, ngtcp2_connection_id_status_type type, uint64_t number,
+                         const ngtcp2_cid *id, const uint8_t *token, void *user)
+{
+    struct quic_connection *c = user;
+
+    (void)conn;
+    (void)id;
+    (void)token;
+    if (type != NGTCP2_CONNECTION_ID_STATUS_TYPE_ACTIVATE)
+        return 0;
+    c->used_first_id |= number == 0;
+    if (c->used_first_id || ngtcp2_version(0x011600))
+        return 0;
+    fail(&c->why, "the server retired its connection ID too early for this version of ngtcp2");
+    return NGTCP2_ERR_CALLBACK_FAILURE;
+}
+
 static void draw_blueprint(struct blueprint *plan, const struct quic_client *client)
 {
     const struct keepsake *keepsake = &client->keepsake;
@@ -85,6 +103,7 @@ static void draw_blueprint(struct blueprint *plan, const struct quic_client *cli
     plan->callbacks.client_initial = ngtcp2_crypto_client_initial_cb;
     plan->callbacks.recv_retry = ngtcp2_crypto_recv_retry_cb;
     plan->callbacks.get_new_connection_id = no_connection_id;
+    plan->callbacks.dcid_status = on_servers_id;
     plan->callbacks.recv_new_token = on_token;
     plan->params.initial_max_data = WINDOW_BYTES;
     plan->params.initial_max_stream_data_bidi_local = LENGTH_LEN + DOC_DNS_MESSAGE_MAX;

@@ -66,7 +66,7 @@ struct quic_connection {
     struct timer timer;
     unsigned interface;
     bool busy; /* it will flush before it returns to the loop */
-    bool has_output, is_established, sent_early, streams_lead;
+    bool has_output, is_established, sent_early, streams_lead, used_first_id;
     uint64_t heard_ms, hold_until_ms;
     unsigned held_packets;
     struct contents contents;
