@@ -50,7 +50,7 @@ def full_sizes(lab, origin):
     queries = [cost.query(i, rdtype) for rdtype in (cost.A, cost.AAAA) for i in range(NAMES)]
     room = "msg-cache-size: 32m\nrrset-cache-size: 32m"
     caches = {
-        "docd": origin.stub("CacheSize=3M"),
+        "docd": origin.stub("CacheSize=2M"),
         "unbound": origin.tls_unbound(room),
         "smartdns": peers.smartdns(lab, cost.new_host(), origin.tls, **origin.trust),
         "dnsmasq": peers.dnsmasq(
