@@ -45,8 +45,13 @@ bool chain_follow(struct chain *chain, const uint8_t *msg, size_t len)
 
     doc_dns_parse_begin(&parser, msg, len);
     *chain = (struct chain){ parser.qtype, parser.qclass, .end_pos = DOC_DNS_HEADER_LEN };
+
+    size_t records = (size_t)parser.count[DOC_DNS_ANSWER] + parser.count[DOC_DNS_AUTHORITY] +
+                     parser.count[DOC_DNS_ADDITIONAL];
+
     while (find_link(chain, parser, &link)) {
-        if (chain->link_count == CHAIN_LINKS_MAX)
+        if (chain->link_count == CHAIN_LINKS_MAX ||
+            (chain->link_count + 1) * records > CHAIN_WORK_MAX)
             return false;
         chain->links[chain->link_count++] = link;
         chain->end_pos = link.rdata_pos;

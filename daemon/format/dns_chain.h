@@ -4,7 +4,8 @@
 
 #include "src/dns/message.h"
 
-enum { CHAIN_LINKS_MAX = 16 };
+/* Each link costs passes over all records, so the second bounds their product. */
+enum { CHAIN_LINKS_MAX = 16, CHAIN_WORK_MAX = 8192 };
 
 struct chain {
     uint16_t type, rclass; /* of the question */

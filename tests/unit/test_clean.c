@@ -4,6 +4,7 @@
 
 #include "daemon/listen/dns_message.h"
 #include "daemon/resolve/clean.h"
+#include "src/dns/builder.h"
 
 /* The question is "a." of type A. */
 #define RESPONSE(flags, counts) "1234" flags "0001" counts "016100 0001 0001"
@@ -72,6 +73,43 @@ static void verdicts_and_lifetimes(void **state)
     }
 }
 
+static enum verdict verdict_on_chain(uint8_t links, size_t records)
+{
+    static uint8_t message[DOC_DNS_MESSAGE_MAX];
+    struct doc_dns_question question = { "\1a", DOC_DNS_A, DOC_DNS_CLASS_IN };
+    uint8_t owner[] = "\1a", data[4] = "\1b";
+    struct doc_dns_builder builder;
+    struct clean_answer answer;
+    struct cache_key key;
+
+    doc_dns_build_begin(&builder, message, sizeof message, 0, DOC_DNS_QR);
+    doc_dns_build_question(&builder, &question);
+    for (size_t i = 0; i < records; i++) {
+        bool is_link = i < links;
+        struct doc_dns_new_record record = {
+            owner, is_link ? DOC_DNS_CNAME : DOC_DNS_A, DOC_DNS_CLASS_IN, 60, data, is_link ? 3 : 4
+        };
+
+        doc_dns_build_record(&builder, DOC_DNS_ANSWER, &record);
+        if (is_link)
+            owner[1] = data[1]++;
+    }
+    assert_false(builder.writer.failed);
+    cache_key_init(&key, &question, false, false);
+    clean_answer(&answer, &key,
+                 &(struct raw_answer){ .message = message, .len = builder.writer.len });
+    return answer.verdict;
+}
+
+static void a_huge_answer_may_have_only_a_short_chain(void **state)
+{
+    (void)state;
+    assert_int_equal(verdict_on_chain(16, 512), VERDICT_COMPLETE);
+    assert_int_equal(verdict_on_chain(16, 513), VERDICT_LOOP);
+    assert_int_equal(verdict_on_chain(2, 4000), VERDICT_COMPLETE);
+    assert_int_equal(verdict_on_chain(3, 4000), VERDICT_LOOP);
+}
+
 static void assert_fits_a_classic_reply(const struct clean_answer *answer)
 {
     struct client_query client = { .has_question = true, .has_edns = true };
@@ -131,6 +169,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(verdicts_and_lifetimes),
+        cmocka_unit_test(a_huge_answer_may_have_only_a_short_chain),
         cmocka_unit_test(mutated_real_answers_come_out_valid),
     };
 
