@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/tls/client.h"
+#include "daemon/tls/policy.h"
 
 enum { CONTEXTS_PER_LIBCOAP = 2 }; /* one for DTLS, one for TLS */
 
@@ -71,8 +72,14 @@ static long on_bio(BIO *bio, int operation, const char *data, size_t cap, int nu
         memcpy(tls->hello, data, cap);
         tls->hello_len = cap;
     }
-    if (result > 0 && (sent || operation == (BIO_CB_READ | BIO_CB_RETURN)))
-        count_bytes(tls, sent, *processed);
+    if (result <= 0 || (!sent && operation != (BIO_CB_READ | BIO_CB_RETURN)))
+        return result;
+    count_bytes(tls, sent, *processed);
+    if (!sent && SSL_is_dtls(tls->ssl) &&
+        tls_has_short_record(tls->ssl, (const uint8_t *)data, *processed)) {
+        BIO_set_retry_read(bio);
+        return -1;
+    }
     return result;
 }
 
@@ -103,6 +110,7 @@ static void begin_handshake(struct session_tls *tls, SSL *ssl)
     /* Whatever a version of libcoap does about a session without keys, this has the last word. */
     SSL_set_verify(ssl, SSL_VERIFY_PEER, keep_verdict);
     tls_client_set_server_name(ssl, tls->settings->uri);
+    tls->ssl = ssl;
     BIO_set_callback_arg(bio, (char *)tls);
     BIO_set_callback_ex(bio, on_bio);
     if (SSL_is_dtls(ssl))

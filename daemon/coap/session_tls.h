@@ -13,6 +13,7 @@
 struct session_tls {
     const struct session_settings *settings;
     struct session *session;
+    const SSL *ssl; /* for the callback of its BIO */
     void (*libcoap_info)(const SSL *ssl, int where, int value);
     unsigned flight_tries, flight_replies;
     bool established, untrusted;

@@ -270,7 +270,7 @@ static void begin_handshake(struct dtls_server *server, struct session *session)
 
 static void offer(struct session *session, const uint8_t *datagram, size_t len)
 {
-    session->pipe.input = datagram;
+    session->pipe.input = tls_has_short_record(session->ssl, datagram, len) ? NULL : datagram;
     session->pipe.input_len = len;
     ERR_clear_error();
 }

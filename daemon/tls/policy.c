@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <time.h>
 
+#include "src/wire/wire.h"
+
 /* By what they add to each record: 16 bytes for the first two, 24 for the rest. */
 #define PSK_SUITES "PSK-AES128-CCM8:PSK-CHACHA20-POLY1305:PSK-AES128-GCM-SHA256:PSK-AES128-CCM:"
 #define CERTIFICATE_SUITES                                                                         \
@@ -16,16 +18,19 @@ enum { PSK_WITH_AES_128_CCM_8 = 0xc0a8, ECDHE_ECDSA_WITH_AES_128_CCM_8 = 0xc0ae 
 static int (*usual_security)(const SSL *ssl, const SSL_CTX *ctx, int op, int bits, int nid,
                              void *other, void *extra);
 
+static bool is_ccm_8(const SSL_CIPHER *cipher)
+{
+    uint16_t suite = SSL_CIPHER_get_protocol_id(cipher);
+
+    return suite == PSK_WITH_AES_128_CCM_8 || suite == ECDHE_ECDSA_WITH_AES_128_CCM_8;
+}
+
 /* OpenSSL 3.2 and later rate a suite by its tag. Rate these two by their key, and nothing else. */
 static int check_security(const SSL *ssl, const SSL_CTX *ctx, int op, int bits, int nid,
                           void *other, void *extra)
 {
-    if (((unsigned)op & SSL_SECOP_OTHER_TYPE) == SSL_SECOP_OTHER_CIPHER) {
-        uint16_t suite = SSL_CIPHER_get_protocol_id(other);
-
-        if (suite == PSK_WITH_AES_128_CCM_8 || suite == ECDHE_ECDSA_WITH_AES_128_CCM_8)
-            bits = 128;
-    }
+    if (((unsigned)op & SSL_SECOP_OTHER_TYPE) == SSL_SECOP_OTHER_CIPHER && is_ccm_8(other))
+        bits = 128;
     return usual_security(ssl, ctx, op, bits, nid, other, extra);
 }
 
@@ -50,6 +55,32 @@ bool tls_policy_apply(SSL_CTX *ctx, bool psk, bool certificates, struct error *e
     if (ok && !certificates)
         ok = SSL_CTX_set1_sigalgs_list(ctx, "ECDSA+SHA256:RSA+SHA256");
     return ok || tls_fail(error, "cannot set up (D)TLS");
+}
+
+static size_t record_overhead(const SSL *ssl)
+{
+    const SSL_CIPHER *cipher = SSL_get_current_cipher(ssl);
+
+    return !cipher || is_ccm_8(cipher) || SSL_CIPHER_get_cipher_nid(cipher) == NID_chacha20_poly1305
+               ? 16
+               : 24;
+}
+
+/* RFC 6347 section 4.1: type and version, epoch, record number, length. */
+bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len)
+{
+    struct doc_reader r = { .buf = datagram, .len = len };
+
+    while (doc_reader_take(&r, 3)) {
+        bool is_protected = doc_reader_u16(&r) != 0;
+
+        doc_reader_take(&r, 6);
+        size_t record_len = doc_reader_u16(&r);
+
+        if (doc_reader_take(&r, record_len) && is_protected && record_len < record_overhead(ssl))
+            return true;
+    }
+    return false;
 }
 
 static void explain_dates(const char *problem, struct error *error)

@@ -198,3 +198,14 @@ def test_noise_does_not_keep_a_handshake_alive(lab, mode):
         outage.pass_time(1)
         time.sleep(0.01)
     assert outage.sessions() - known
+
+
+@pytest.mark.parametrize("mode", ["psk", "dtls-psk", "dtls-certificate"])
+def test_a_forged_record_shorter_than_its_tag_does_not_end_the_session(lab, mode):
+    outage = Outage(lab, mode)
+    handshakes = upstream_counter(outage.stub, "handshakes")
+    ahead = outage.relay.down[-1][:10] + b"\x30"
+    for length in (1, 7, 8, 15, 16, 23):
+        outage.relay.inject(ahead + length.to_bytes(2) + bytes(length), up=False)
+    assert outage.stub.query("new.test").rcode() == dns.rcode.NXDOMAIN
+    assert upstream_counter(outage.stub, "handshakes") == handshakes

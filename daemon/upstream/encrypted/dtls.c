@@ -208,7 +208,8 @@ static bool dtls_receive(struct encrypted *e, const uint8_t *datagram, size_t le
     struct dtls_upstream *dtls = dtls_of(e);
 
     (void)BIO_reset(SSL_get_rbio(dtls->ssl));
-    if (BIO_write(SSL_get_rbio(dtls->ssl), datagram, (int)len) <= 0)
+    if (tls_has_short_record(dtls->ssl, datagram, len) ||
+        BIO_write(SSL_get_rbio(dtls->ssl), datagram, (int)len) <= 0)
         return false;
     if (e->established)
         return read_records(dtls, len);
