@@ -1,12 +1,10 @@
 #include "daemon/coap/link.h"
 
-#include <sys/param.h>
-
-enum { PATIENCE_MIN_MS = 1000, PATIENCE_TIMEOUTS = 3, PATIENCE_DOUBLINGS_MAX = 3 };
+enum { PATIENCE_MIN_MS = 1000 };
 
 uint32_t link_patience_ms(const struct link *link)
 {
-    uint32_t patience_ms = PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(link->pacing);
+    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(link->pacing);
 
     /* Standard timers repeat a message after 2 to 3 s, and again after 4 to 6. */
     if (link->settings->confirmable)
@@ -14,20 +12,14 @@ uint32_t link_patience_ms(const struct link *link)
     return patience_ms > PATIENCE_MIN_MS ? patience_ms : PATIENCE_MIN_MS;
 }
 
-/*
- * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
- * session has shown how slow it is, a longer one would only delay the recovery from an outage.
- */
 static void watch_silence(struct link *link, unsigned factor)
 {
-    unsigned doublings =
-        link->failures < PATIENCE_DOUBLINGS_MAX ? link->failures : PATIENCE_DOUBLINGS_MAX;
-    uint64_t plain_ms = (uint64_t)factor * link_patience_ms(link), wait_ms = plain_ms << doublings;
+    uint64_t first_reply_ms = link->opened_ms && link->first_heard_ms
+                                  ? link->first_heard_ms - link->opened_ms
+                                  : UINT64_MAX;
 
-    if (link->opened_ms && link->first_heard_ms)
-        wait_ms =
-            MIN(wait_ms, plain_ms + PATIENCE_TIMEOUTS * (link->first_heard_ms - link->opened_ms));
-    timer_after(&link->silence, wait_ms);
+    timer_after(&link->silence, doc_pacing_silence_ms(factor * link_patience_ms(link),
+                                                      link->failures, first_reply_ms));
 }
 
 static void drop(struct session **session)

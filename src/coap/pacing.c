@@ -3,13 +3,14 @@
 #define SAMPLE_MAX_US UINT32_C(120000000)
 #define MARGIN_MIN_US UINT32_C(10000)
 #define RTO_MAX_MS UINT32_C(60000)
+#define SILENCE_MAX_MS (DOC_PACING_PATIENCE_TIMEOUTS * RTO_MAX_MS)
 
 #define LOSS_ALL UINT32_C(65536)
 #define LOSS_CONGESTED (LOSS_ALL / 4 * 3)
 #define LOSS_UNLIKELY (LOSS_ALL / 1024)
 #define LOSS_MEMORY UINT32_C(32) /* tries */
 
-enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128 };
+enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128, SILENCE_DOUBLINGS_MAX = 3 };
 
 static uint32_t larger(uint32_t a, uint32_t b)
 {
@@ -104,4 +105,21 @@ uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uin
         wait_ms = cap_ms;
     /* Up to an eighth more, so that devices which lost packets together do not retry together. */
     return try_number > 1 ? wait_ms + wait_ms * random / 2048 : wait_ms;
+}
+
+/*
+ * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
+ * session has shown how slow it is, a longer one would only delay the recovery from an outage.
+ */
+uint32_t doc_pacing_silence_ms(uint32_t patience_ms, unsigned failures, uint64_t first_reply_ms)
+{
+    unsigned doublings = failures < SILENCE_DOUBLINGS_MAX ? failures : SILENCE_DOUBLINGS_MAX;
+    uint64_t wait_ms = (uint64_t)patience_ms << doublings;
+
+    if (first_reply_ms < wait_ms) {
+        uint64_t enough_ms = patience_ms + DOC_PACING_PATIENCE_TIMEOUTS * first_reply_ms;
+
+        wait_ms = enough_ms < wait_ms ? enough_ms : wait_ms;
+    }
+    return wait_ms < SILENCE_MAX_MS ? (uint32_t)wait_ms : SILENCE_MAX_MS;
 }

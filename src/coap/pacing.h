@@ -12,6 +12,7 @@ enum {
     DOC_PACING_FIRST_RTO_MS = 1000,
     DOC_PACING_MIN_RTO_MS = 50,
     DOC_PACING_BACKOFF_CAP_MS = 4000, /* or twice the timeout, if that is longer */
+    DOC_PACING_PATIENCE_TIMEOUTS = 3, /* a longer silence suggests that the server is down */
     DOC_PACING_NOISE_RUN_MAX = 9,
     DOC_PACING_MIN_WINDOW = 8,
     DOC_PACING_FIRST_WINDOW = 16,
@@ -40,5 +41,10 @@ uint32_t doc_pacing_timeout_ms(const struct doc_pacing *p);
 bool doc_pacing_is_noise(const struct doc_pacing *p, unsigned lost);
 /* How long to wait after the given try, counted from 1. Never less than the timeout. */
 uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uint8_t random);
+/*
+ * How long a session may be silent after `failures` others have failed. `first_reply_ms` is how
+ * long it took to be heard from, or UINT64_MAX if it has not been.
+ */
+uint32_t doc_pacing_silence_ms(uint32_t patience_ms, unsigned failures, uint64_t first_reply_ms);
 
 #endif

@@ -59,8 +59,13 @@ static void make_seeds(void)
         EDHOC | CONFIRMABLE,
         GROUP,
     };
+    /* A finding: after one very late answer, a session stalls. */
+    static const uint8_t late_then_stalled[] = { EDHOC, 0,  0, 29, 29, 5,  15, 2,
+                                                 29,    29, 5, 2,  29, 29, 29, 29 };
 
     path_make_seeds(settings, COUNT_OF(settings), true);
+    doc_writer_bytes(&seed, late_then_stalled, sizeof late_then_stalled);
+    seed_save();
 }
 
 FUZZ_TARGET(stub, run, make_seeds)

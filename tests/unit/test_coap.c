@@ -188,6 +188,25 @@ static void waits_grow_to_a_cap_and_losses_shrink_the_window(void **state)
     assert_int_equal(p.window, DOC_PACING_MIN_WINDOW);
 }
 
+static void the_wait_on_a_silent_session_grows_up_to_a_bound(void **state)
+{
+    struct doc_pacing p;
+
+    (void)state;
+    assert_int_equal(doc_pacing_silence_ms(1000, 0, UINT64_MAX), 1000);
+    assert_int_equal(doc_pacing_silence_ms(1000, 2, UINT64_MAX), 4000);
+    assert_int_equal(doc_pacing_silence_ms(1000, 100, UINT64_MAX), 8000);
+    assert_int_equal(doc_pacing_silence_ms(1000, 100, 200), 1600);
+    assert_int_equal(doc_pacing_silence_ms(1000, 1, 500), 2000);
+
+    /* One very late answer must not make a dead session last for most of an hour. */
+    doc_pacing_init(&p);
+    doc_pacing_answered(&p, UINT64_C(27000000));
+    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(&p);
+
+    assert_int_equal(doc_pacing_silence_ms(2 * patience_ms, 3, UINT64_MAX), 180000);
+}
+
 /* A 50 ms link on which `lost` of every ten tries time out. */
 static struct doc_pacing lossy_link(unsigned lost)
 {
@@ -264,6 +283,7 @@ int main(void)
         cmocka_unit_test(timeout_follows_the_round_trip),
         cmocka_unit_test(time_asleep_is_no_round_trip),
         cmocka_unit_test(waits_grow_to_a_cap_and_losses_shrink_the_window),
+        cmocka_unit_test(the_wait_on_a_silent_session_grows_up_to_a_bound),
         cmocka_unit_test(usual_loss_is_noise_but_heavy_loss_is_not),
         cmocka_unit_test(an_outage_or_a_late_answer_is_not_noise),
         cmocka_unit_test(a_standing_queue_is_not_noise_until_it_is_the_norm),

@@ -1,40 +1,26 @@
 #include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/upstream/encrypted/encrypted.h"
 #include "daemon/upstream/locator.h"
 
-enum {
-    PATIENCE_MIN_MS = 1000,
-    PATIENCE_TIMEOUTS = 3,
-    PATIENCE_DOUBLINGS_MAX = 3,
-    DATAGRAMS_PER_WAKE_UP = 64,
-};
+enum { PATIENCE_MIN_MS = 1000, DATAGRAMS_PER_WAKE_UP = 64 };
 
 static void update_estimates(struct encrypted *e)
 {
-    uint32_t patience_ms = PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(&e->pacing);
+    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(&e->pacing);
 
     e->upstream.patience_ms = patience_ms > PATIENCE_MIN_MS ? patience_ms : PATIENCE_MIN_MS;
     e->upstream.rtt_ms = (e->pacing.smoothed_us + 999) / 1000;
 }
 
-/*
- * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
- * session has shown how slow it is, a longer one would only delay the recovery from an outage.
- */
 static void watch_silence(struct encrypted *e)
 {
-    unsigned doublings =
-        e->failures < PATIENCE_DOUBLINGS_MAX ? e->failures : PATIENCE_DOUBLINGS_MAX;
-    uint64_t plain_ms = (uint64_t)e->upstream.patience_ms << !e->established;
-    uint64_t wait_ms = plain_ms << doublings;
+    uint32_t patience_ms = e->upstream.patience_ms << !e->established;
+    uint64_t first_reply_ms = e->first_heard_ms ? e->first_heard_ms - e->opened_ms : UINT64_MAX;
 
-    if (e->first_heard_ms)
-        wait_ms = MIN(wait_ms, plain_ms + PATIENCE_TIMEOUTS * (e->first_heard_ms - e->opened_ms));
-    timer_after(&e->silence, wait_ms);
+    timer_after(&e->silence, doc_pacing_silence_ms(patience_ms, e->failures, first_reply_ms));
 }
 
 void encrypted_wake(struct encrypted *e)
