@@ -10,13 +10,13 @@
 #include "daemon/base/table.h"
 #include "daemon/listen/dtls_context.h"
 #include "daemon/tls/policy.h"
+#include "daemon/tls/record.h"
 
 enum { HANDSHAKE_TIMEOUT_MS = 120000, HOST_KEY_LEN = 16 };
 
 /* Places in a datagram's first record (RFC 6347 sections 4.1 and 4.2.2). */
 enum {
     EPOCH_POS = 3,
-    NUMBER_POS = 7, /* the low half of the record's */
     MESSAGE_TYPE_POS = DTLS1_RT_HEADER_LENGTH,
     FRAGMENT_OFFSET_POS = MESSAGE_TYPE_POS + 6,
     RANDOM_POS = MESSAGE_TYPE_POS + DTLS1_HM_HEADER_LENGTH + 2,
@@ -296,9 +296,11 @@ static void greet(struct dtls_server *server, const struct udp_peer *peer, const
     ERR_clear_error();
     if (result == 0)
         return;
+    struct dtls_record record;
+
     server->greeter = NULL;
-    session->pipe.hello_number =
-        doc_reader_u32(&(struct doc_reader){ hello, len, NUMBER_POS, false });
+    dtls_record_next(&(struct doc_reader){ .buf = hello, .len = len }, &record);
+    session->pipe.hello_number = record.number;
     memcpy(session->client_random, hello + RANDOM_POS, SSL3_RANDOM_SIZE);
     if (result > 0)
         begin_handshake(server, session);

@@ -6,12 +6,12 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/tls/policy.h"
+#include "daemon/tls/record.h"
 #include "src/hash/siphash.h"
 
 enum {
     DATAGRAM_MAX = 1232, /* fits IPv6's smallest MTU */
     RECORD_MAX = 2048,
-    RECORD_EPOCH_POS = 3,     /* then come the six bytes of its number */
     COOKIE_PERIOD_MS = 60000, /* a cookie is good for between one and two of these */
 };
 
@@ -34,17 +34,13 @@ static struct dtls_pipe *pipe_of(const SSL *ssl)
 static void renumber(struct dtls_pipe *pipe, uint8_t *datagram, size_t len)
 {
     struct doc_reader r = { .buf = datagram, .len = len };
+    struct dtls_record record;
 
-    while (doc_reader_take(&r, RECORD_EPOCH_POS) && doc_reader_u32(&r) == 0) {
-        uint8_t *place = datagram + r.pos;
-        uint32_t number = doc_reader_u32(&r);
-
-        if (!doc_reader_take(&r, doc_reader_u16(&r)))
-            return;
-        if (pipe->hello_number > number)
-            pipe->number_shift = pipe->hello_number - number;
+    while (dtls_record_next(&r, &record) && record.epoch == 0 && record.number_high == 0) {
+        if (pipe->hello_number > record.number)
+            pipe->number_shift = pipe->hello_number - record.number;
         pipe->hello_number = 0;
-        doc_store_u32(place, number + pipe->number_shift);
+        doc_store_u32(datagram + record.number_pos, record.number + pipe->number_shift);
     }
 }
 

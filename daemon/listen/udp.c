@@ -42,8 +42,8 @@ static struct {
 } inbox;
 
 static struct {
-    struct udp_socket
-        *socket; /* whose datagrams wait here, until the loop's turn ends at the latest */
+    /* Whose datagrams wait here, until the loop's turn ends at the latest. */
+    struct udp_socket *socket;
     struct mmsghdr headers[BATCH_LEN];
     struct envelope envelopes[BATCH_LEN];
     unsigned count;

@@ -3,7 +3,7 @@
 #include <openssl/err.h>
 #include <time.h>
 
-#include "src/wire/wire.h"
+#include "daemon/tls/record.h"
 
 /* By what they add to each record: 16 bytes for the first two, 24 for the rest. */
 #define PSK_SUITES "PSK-AES128-CCM8:PSK-CHACHA20-POLY1305:PSK-AES128-GCM-SHA256:PSK-AES128-CCM:"
@@ -66,20 +66,14 @@ static size_t record_overhead(const SSL *ssl)
                : 24;
 }
 
-/* RFC 6347 section 4.1: type and version, epoch, record number, length. */
 bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len)
 {
     struct doc_reader r = { .buf = datagram, .len = len };
+    struct dtls_record record;
 
-    while (doc_reader_take(&r, 3)) {
-        bool is_protected = doc_reader_u16(&r) != 0;
-
-        doc_reader_take(&r, 6);
-        size_t record_len = doc_reader_u16(&r);
-
-        if (doc_reader_take(&r, record_len) && is_protected && record_len < record_overhead(ssl))
+    while (dtls_record_next(&r, &record))
+        if (record.epoch != 0 && record.len < record_overhead(ssl))
             return true;
-    }
     return false;
 }
 
