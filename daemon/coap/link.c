@@ -1,15 +1,9 @@
 #include "daemon/coap/link.h"
 
-enum { PATIENCE_MIN_MS = 1000 };
-
 uint32_t link_patience_ms(const struct link *link)
 {
-    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(link->pacing);
-
     /* Standard timers repeat a message after 2 to 3 s, and again after 4 to 6. */
-    if (link->settings->confirmable)
-        patience_ms += 4000;
-    return patience_ms > PATIENCE_MIN_MS ? patience_ms : PATIENCE_MIN_MS;
+    return doc_pacing_patience_ms(link->pacing, link->settings->confirmable ? 4000 : 0);
 }
 
 static void watch_silence(struct link *link, unsigned factor)

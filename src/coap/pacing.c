@@ -3,14 +3,15 @@
 #define SAMPLE_MAX_US UINT32_C(120000000)
 #define MARGIN_MIN_US UINT32_C(10000)
 #define RTO_MAX_MS UINT32_C(60000)
-#define SILENCE_MAX_MS (DOC_PACING_PATIENCE_TIMEOUTS * RTO_MAX_MS)
+#define SILENCE_MAX_MS (PATIENCE_TIMEOUTS * RTO_MAX_MS)
 
 #define LOSS_ALL UINT32_C(65536)
 #define LOSS_CONGESTED (LOSS_ALL / 4 * 3)
 #define LOSS_UNLIKELY (LOSS_ALL / 1024)
 #define LOSS_MEMORY UINT32_C(32) /* tries */
 
-enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128, SILENCE_DOUBLINGS_MAX = 3 };
+enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128 };
+enum { PATIENCE_MIN_MS = 1000, PATIENCE_TIMEOUTS = 3, SILENCE_DOUBLINGS_MAX = 3 };
 
 static uint32_t larger(uint32_t a, uint32_t b)
 {
@@ -107,6 +108,11 @@ uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uin
     return try_number > 1 ? wait_ms + wait_ms * random / 2048 : wait_ms;
 }
 
+uint32_t doc_pacing_patience_ms(const struct doc_pacing *p, uint32_t extra_ms)
+{
+    return larger(PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(p) + extra_ms, PATIENCE_MIN_MS);
+}
+
 /*
  * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
  * session has shown how slow it is, a longer one would only delay the recovery from an outage.
@@ -117,7 +123,7 @@ uint32_t doc_pacing_silence_ms(uint32_t patience_ms, unsigned failures, uint64_t
     uint64_t wait_ms = (uint64_t)patience_ms << doublings;
 
     if (first_reply_ms < wait_ms) {
-        uint64_t enough_ms = patience_ms + DOC_PACING_PATIENCE_TIMEOUTS * first_reply_ms;
+        uint64_t enough_ms = patience_ms + PATIENCE_TIMEOUTS * first_reply_ms;
 
         wait_ms = enough_ms < wait_ms ? enough_ms : wait_ms;
     }

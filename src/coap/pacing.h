@@ -12,7 +12,6 @@ enum {
     DOC_PACING_FIRST_RTO_MS = 1000,
     DOC_PACING_MIN_RTO_MS = 50,
     DOC_PACING_BACKOFF_CAP_MS = 4000, /* or twice the timeout, if that is longer */
-    DOC_PACING_PATIENCE_TIMEOUTS = 3, /* a longer silence suggests that the server is down */
     DOC_PACING_NOISE_RUN_MAX = 9,
     DOC_PACING_MIN_WINDOW = 8,
     DOC_PACING_FIRST_WINDOW = 16,
@@ -41,6 +40,8 @@ uint32_t doc_pacing_timeout_ms(const struct doc_pacing *p);
 bool doc_pacing_is_noise(const struct doc_pacing *p, unsigned lost);
 /* How long to wait after the given try, counted from 1. Never less than the timeout. */
 uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uint8_t random);
+/* A longer silence suggests that the server is down. `extra_ms` allows for others' timers. */
+uint32_t doc_pacing_patience_ms(const struct doc_pacing *p, uint32_t extra_ms);
 /*
  * How long a session may be silent after `failures` others have failed. `first_reply_ms` is how
  * long it took to be heard from, or UINT64_MAX if it has not been.

@@ -202,7 +202,7 @@ static void the_wait_on_a_silent_session_grows_up_to_a_bound(void **state)
     /* One very late answer must not make a dead session last for most of an hour. */
     doc_pacing_init(&p);
     doc_pacing_answered(&p, UINT64_C(27000000));
-    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(&p);
+    uint32_t patience_ms = doc_pacing_patience_ms(&p, 0);
 
     assert_int_equal(doc_pacing_silence_ms(2 * patience_ms, 3, UINT64_MAX), 180000);
 }

@@ -5,13 +5,11 @@
 #include "daemon/upstream/encrypted/encrypted.h"
 #include "daemon/upstream/locator.h"
 
-enum { PATIENCE_MIN_MS = 1000, DATAGRAMS_PER_WAKE_UP = 64 };
+enum { DATAGRAMS_PER_WAKE_UP = 64 };
 
 static void update_estimates(struct encrypted *e)
 {
-    uint32_t patience_ms = DOC_PACING_PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(&e->pacing);
-
-    e->upstream.patience_ms = patience_ms > PATIENCE_MIN_MS ? patience_ms : PATIENCE_MIN_MS;
+    e->upstream.patience_ms = doc_pacing_patience_ms(&e->pacing, 0);
     e->upstream.rtt_ms = (e->pacing.smoothed_us + 999) / 1000;
 }
 
