@@ -1,6 +1,5 @@
 """The caching CoAP proxy, with the link to its origin watched."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from aiocoap import GET, NON, POST, Message
 
 import rig
 from coap_client import Client, Context, answer, fetch, many_records, query
+from encrypted_dns import report
 from peers import AiocoapServer
 from rig import addresses, free_port, wait_until
 from test_gateway_resource import download, joined, upload, with_option
@@ -229,7 +229,7 @@ def test_stub_through_the_proxy_in_blocks(lab, mode):
 
 def test_stub_takes_a_late_answer_for_the_proxys_repeat_unless_all_are_late(lab):
     def round_trip_ms():
-        return json.loads(stub.docctl("status", "--json").stdout)["upstreams"][0]["rttMs"]
+        return report(stub, "status", "upstreams")["rttMs"]
 
     gateway = lab.gateway("oscore", lab.dns_server(RECORDS))
     link = lab.relay(lab.proxy(gateway.port).port)

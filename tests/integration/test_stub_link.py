@@ -1,6 +1,5 @@
 """What the stub puts on the link, and what it believes of what comes back."""
 
-import json
 import re
 import time
 import zlib
@@ -12,6 +11,7 @@ import dns.rcode
 import dns.rrset
 import pytest
 
+from encrypted_dns import report
 from rig import Authority, Clock, addresses, free_port, psk_file, wait_until
 
 ZONE = "a.test. 300 A 192.0.2.1\nb.test. 300 A 192.0.2.2"
@@ -120,7 +120,7 @@ def test_statistics_count_what_the_relay_saw(chain):
     chain.stub.query("a.test")
 
     def agrees():
-        counted = json.loads(chain.stub.docctl("statistics", "--json").stdout)["upstreams"][0]
+        counted = report(chain.stub, "statistics", "upstreams")
         counted = counted["traffic"]
         up, down = chain.relay.up, chain.relay.down
         return [counted[key] for key in ("bytesSent", "bytesReceived", "datagramsSent")] == [
@@ -338,5 +338,4 @@ def test_an_answer_that_waited_out_a_suspend_is_no_round_trip_sample(lab):
         for datagram in before_sleep:
             chain.relay.inject(datagram.data, up=False, client=datagram.client)
         assert addresses(reply.result()) == ["192.0.2.2"]
-    status = json.loads(chain.stub.docctl("status", "--json").stdout)
-    assert status["upstreams"][0]["rttMs"] < 10_000
+    assert report(chain.stub, "status", "upstreams")["rttMs"] < 10_000
