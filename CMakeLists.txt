@@ -32,7 +32,7 @@ if(DOCD_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Private headers are included by their path from the top, so each #include shows its room.
+# Private headers are included by their path from the top, so each #include shows its layer.
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(src)
@@ -43,6 +43,7 @@ if(DOCD_PROGRAMS)
   add_link_options(LINKER:--gc-sections LINKER:--as-needed)
   add_subdirectory(nss)
   add_subdirectory(daemon)
+  add_subdirectory(docctl)
   add_subdirectory(man)
   add_subdirectory(packaging)
 endif()

@@ -6,25 +6,21 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
 
 # Everything but the two main programs, which share it with the unit tests.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|docctl/.*|quic/module/.*)$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|net/quic/module/.*)$")
 add_library(daemon STATIC ${sources})
 target_link_libraries(daemon PUBLIC doc PkgConfig::DEPS OpenSSL::SSL Threads::Threads)
 
 file(RELATIVE_PATH from_sbin ${CMAKE_INSTALL_FULL_SBINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(SOURCE quic/load.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE net/quic/load.c PROPERTY COMPILE_DEFINITIONS
              DOCD_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}" DOCD_SBIN_TO_LIBDIR="${from_sbin}"
              DOCD_BIN_TO_LIBDIR="${from_bin}")
 target_link_libraries(daemon PUBLIC ${CMAKE_DL_LIBS})
-add_subdirectory(quic)
+add_subdirectory(net/quic)
 
 add_executable(docd main.c)
 target_link_libraries(docd PRIVATE daemon)
 install(TARGETS docd RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})
-
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/docctl/CMakeLists.txt)
-  add_subdirectory(docctl)
-endif()
 
 # docd reads /etc/docd whatever the prefix. Only a system install puts a file there, and only once.
 set(example ${PROJECT_SOURCE_DIR}/packaging/docd.conf)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/quic/load.h"
+#include "daemon/net/quic/load.h"
 
 /* Fails at the line of `key` in the section, or at the section's own if it has no such line. */
 #define BLAME(section, key, ...)                                                                   \

@@ -2,9 +2,9 @@
 #ifndef DOCD_CONFIG_SECURITY_H
 #define DOCD_CONFIG_SECURITY_H
 
+#include "daemon/keys/credentials.h"
 #include "daemon/keys/edhoc.h"
 #include "daemon/keys/group.h"
-#include "daemon/tls/credentials.h"
 
 /* An upstream has at most one key of each kind. */
 struct security {

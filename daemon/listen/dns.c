@@ -5,9 +5,9 @@
 
 #include "daemon/listen/dns_message.h"
 #include "daemon/listen/listener.h"
-#include "daemon/listen/stream.h"
-#include "daemon/listen/udp.h"
-#include "daemon/system/sockets.h"
+#include "daemon/net/sockets.h"
+#include "daemon/net/stream.h"
+#include "daemon/net/udp.h"
 
 enum {
     LENGTH_LEN = 2,

@@ -1,412 +1,99 @@
-#include "daemon/listen/dtls.h"
+/* The dtls:// listener (RFC 8094). */
+#include "daemon/net/dtls_server.h"
 
-#include <openssl/err.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
 
-#include "daemon/base/log.h"
-#include "daemon/base/loop.h"
-#include "daemon/base/table.h"
-#include "daemon/listen/dtls_context.h"
-#include "daemon/tls/policy.h"
-#include "daemon/tls/record.h"
+#include "daemon/listen/question.h"
 
-enum { HANDSHAKE_TIMEOUT_MS = 120000, HOST_KEY_LEN = 16 };
+/* RFC 8094 section 5: an IP MTU of 1280, less the record's header, nonce and tag. */
+enum { REPLY_MAX = CLIENT_UDP_SIZE_MAX - DTLS1_RT_HEADER_LENGTH - 8 - 16 };
 
-/* Places in a datagram's first record (RFC 6347 sections 4.1 and 4.2.2). */
-enum {
-    EPOCH_POS = 3,
-    MESSAGE_TYPE_POS = DTLS1_RT_HEADER_LENGTH,
-    FRAGMENT_OFFSET_POS = MESSAGE_TYPE_POS + 6,
-    RANDOM_POS = MESSAGE_TYPE_POS + DTLS1_HM_HEADER_LENGTH + 2,
-};
-
-struct session {
-    struct table_node node;
-    TAILQ_ENTRY(session) link;
+struct dtls_listener {
+    struct listener base;
+    struct resolver *resolver;
     struct dtls_server *server;
-    struct pool *pool; /* NULL until a cookie has come back */
-    SSL *ssl;
-    struct dtls_pipe pipe;
-    uint8_t key[ADDRESS_KEY_LEN];
-    uint8_t client_random[SSL3_RANDOM_SIZE];
-    uint64_t id, deadline_ms;
-    bool authenticated;
-    struct timer timer;
+    struct open_questions open; /* the resolver bounds them */
 };
 
-/* At most one session for an address. */
-struct pool {
-    struct table table;
-    TAILQ_HEAD(, session) oldest_first;
+struct dtls_question {
+    struct open_question base;
+    struct dtls_server *server;
+    struct dtls_peer peer;
 };
 
-struct dtls_server {
-    struct dtls_settings settings;
-    struct udp_socket *socket;
-    struct dtls_context *context;
-    struct session *greeter; /* answers ClientHellos, and keeps nothing of them */
-    struct pool handshakes, established;
-};
-
-static struct session *pool_find(const struct pool *pool, const struct address *address)
+static void reply(struct open_question *base, const uint8_t *answer, size_t len)
 {
-    uint8_t key[ADDRESS_KEY_LEN];
+    struct dtls_question *question = CONTAINER_OF(base, struct dtls_question, base);
+    size_t room = base->client.udp_size < REPLY_MAX ? base->client.udp_size : REPLY_MAX;
+    uint8_t out[REPLY_MAX];
 
-    address_key(address, key);
-    for (struct table_node *node = table_first(&pool->table, hash_bytes(key, sizeof key)); node;
-         node = table_next(node)) {
-        struct session *session = CONTAINER_OF(node, struct session, node);
-
-        if (memcmp(session->key, key, sizeof key) == 0)
-            return session;
-    }
-    return NULL;
+    len = open_question_write_reply(base, answer, len, out, room);
+    dtls_server_send(question->server, &question->peer, out, len);
 }
 
-static bool pool_add(struct pool *pool, struct session *session)
+static void on_record(void *user, const struct dtls_peer *peer, uint8_t *record, size_t len)
 {
-    if (!table_insert(&pool->table, &session->node, hash_bytes(session->key, sizeof session->key)))
-        return false;
-    TAILQ_INSERT_TAIL(&pool->oldest_first, session, link);
-    session->pool = pool;
-    return true;
-}
+    struct dtls_listener *listener = user;
+    struct dtls_question *question = malloc(sizeof *question);
 
-static void pool_leave(struct session *session)
-{
-    if (!session->pool)
-        return;
-    table_remove(&session->pool->table, &session->node);
-    TAILQ_REMOVE(&session->pool->oldest_first, session, link);
-    session->pool = NULL;
-}
-
-static void session_free(struct session *session)
-{
-    if (!session)
-        return;
-    pool_leave(session);
-    timer_fini(&session->timer);
-    SSL_free(session->ssl);
-    ERR_clear_error();
-    OPENSSL_cleanse(&session->pipe.psk, sizeof session->pipe.psk);
-    free(session);
-}
-
-static void session_close(struct session *session)
-{
-    if (SSL_is_init_finished(session->ssl))
-        SSL_shutdown(session->ssl);
-    session_free(session);
-}
-
-/* Closes the sessions that `context` does not admit, or all if it is NULL. */
-static void pool_sweep(struct pool *pool, const struct dtls_context *context)
-{
-    struct session *next;
-
-    for (struct session *session = TAILQ_FIRST(&pool->oldest_first); session; session = next) {
-        next = TAILQ_NEXT(session, link);
-        if (!context || !dtls_context_admits(context, session->ssl))
-            session_close(session);
-    }
-}
-
-static void give_up_handshake(struct session *session, const char *why)
-{
-    char address[ADDRESS_TEXT_MAX];
-
-    log_limited(LOG_NOTICE, "DTLS client %s: %s",
-                address_format(&session->pipe.peer.remote, address), why);
-    session_free(session);
-}
-
-static void fail_handshake(struct session *session)
-{
-    long verdict = SSL_get_verify_result(session->ssl);
-    struct error error;
-
-    if (verdict != X509_V_OK)
-        tls_explain_certificate((int)verdict, "the client", &error);
-    else
-        tls_fail(&error, "handshake failed");
-    give_up_handshake(session, error.text);
-}
-
-static void arm_handshake_timer(struct session *session)
-{
-    uint64_t when_ms = session->deadline_ms;
-    struct timeval wait;
-
-    if (DTLSv1_get_timeout(session->ssl, &wait))
-        when_ms = now_ms() + (uint64_t)wait.tv_sec * 1000 + (uint64_t)wait.tv_usec / 1000 + 1;
-    timer_at(&session->timer, when_ms < session->deadline_ms ? when_ms : session->deadline_ms);
-}
-
-static void on_handshake_timer(void *user)
-{
-    struct session *session = user;
-
-    if (now_ms() >= session->deadline_ms) {
-        /* A Finished message under the wrong key is dropped as noise, so this is how that shows. */
-        give_up_handshake(session, session->pipe.psk.key_len > 0
-                                       ? "handshake timed out; its PSK may differ from ours"
-                                       : "handshake timed out");
+    if (!question || !open_question_parse(&question->base, record, len)) {
+        free(question);
         return;
     }
-
-    long resent = DTLSv1_handle_timeout(session->ssl);
-
-    if (resent < 0) {
-        fail_handshake(session);
-        return;
-    }
-    session->server->settings.traffic->retransmissions += resent > 0;
-    arm_handshake_timer(session);
+    question->base.reply = reply;
+    question->server = listener->server;
+    question->peer = *peer;
+    open_question_resolve(&question->base, &listener->open, &listener->base, listener->resolver,
+                          &peer->udp.remote, peer->authenticated);
 }
 
-static struct session *session_new(struct dtls_server *server)
+static struct dtls_keys keys_of(const struct listen_config *config)
 {
-    struct session *session = calloc(1, sizeof *session);
-
-    if (!session)
-        return NULL;
-    session->server = server;
-    session->pipe.socket = server->socket;
-    session->ssl = dtls_context_open(server->context, &session->pipe);
-    if (session->ssl && timer_init(&session->timer, on_handshake_timer, session))
-        return session;
-    session_free(session);
-    return NULL;
+    return (struct dtls_keys){ &config->security.psk, &config->security.credentials };
 }
 
-static void read_records(struct session *session)
+static bool dtls_listener_reload(struct listener *base, const struct listen_config *config,
+                                 struct error *error)
 {
-    const struct dtls_settings *settings = &session->server->settings;
-    struct dtls_peer peer = { session->pipe.peer, session->id, session->authenticated };
-    uint8_t record[UDP_DATAGRAM_MAX];
-    int len;
+    struct dtls_keys keys = keys_of(config);
 
-    while ((len = SSL_read(session->ssl, record, sizeof record)) > 0) {
-        TAILQ_REMOVE(&session->pool->oldest_first, session, link);
-        TAILQ_INSERT_TAIL(&session->pool->oldest_first, session, link);
-        settings->receive(settings->user, &peer, record, (size_t)len);
-        ERR_clear_error();
-    }
-    session->pipe.input = NULL;
-    if (SSL_get_error(session->ssl, len) != SSL_ERROR_WANT_READ)
-        session_close(session);
+    return dtls_server_reload(CONTAINER_OF(base, struct dtls_listener, base)->server, &keys, error);
 }
 
-static struct session *least_missed_session(const struct pool *pool)
+static void dtls_listener_free(struct listener *base)
 {
-    struct session *session;
+    struct dtls_listener *listener = CONTAINER_OF(base, struct dtls_listener, base);
 
-    TAILQ_FOREACH(session, &pool->oldest_first, link)
-        if (!session->authenticated)
-            return session;
-    return TAILQ_FIRST(&pool->oldest_first);
+    open_questions_free(&listener->open);
+    dtls_server_free(listener->server);
+    free(listener);
 }
 
-static void establish(struct session *session)
+struct listener *dtls_listener_new(struct service *service, const struct listen_config *config,
+                                   struct error *error)
 {
-    static uint64_t last_id;
-    struct dtls_server *server = session->server;
+    static const struct listener_ops ops = { dtls_listener_reload, dtls_listener_free };
+    struct dtls_listener *listener = calloc(1, sizeof *listener);
 
-    /* RFC 6347 section 4.2.8: only now is an earlier session of this address given up. */
-    session_free(pool_find(&server->established, &session->pipe.peer.remote));
-    if (server->established.table.count >= server->settings.sessions_max)
-        session_close(least_missed_session(&server->established));
-    pool_leave(session);
-    timer_fini(&session->timer);
-    session->timer = (struct timer){ 0 };
-    session->id = ++last_id;
-    session->authenticated =
-        session->pipe.psk.key_len > 0 || SSL_get0_peer_certificate(session->ssl) != NULL;
-    server->settings.traffic->handshakes++;
-    if (pool_add(&server->established, session))
-        read_records(session);
-    else
-        session_close(session);
-}
-
-static void continue_handshake(struct session *session)
-{
-    int result = SSL_do_handshake(session->ssl);
-
-    session->pipe.input = NULL;
-    if (result == 1)
-        establish(session);
-    else if (SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
-        arm_handshake_timer(session);
-    else
-        fail_handshake(session);
-}
-
-static struct session *least_missed_handshake(const struct pool *pool, const uint8_t *key)
-{
-    struct session *session;
-
-    TAILQ_FOREACH(session, &pool->oldest_first, link)
-        if (memcmp(session->key, key, HOST_KEY_LEN) == 0)
-            return session;
-    return TAILQ_FIRST(&pool->oldest_first);
-}
-
-static void begin_handshake(struct dtls_server *server, struct session *session)
-{
-    address_key(&session->pipe.peer.remote, session->key);
-    session->deadline_ms = now_ms() + HANDSHAKE_TIMEOUT_MS;
-    session_free(pool_find(&server->handshakes, &session->pipe.peer.remote));
-    if (server->handshakes.table.count >= server->settings.handshakes_max)
-        session_free(least_missed_handshake(&server->handshakes, session->key));
-    if (pool_add(&server->handshakes, session))
-        continue_handshake(session);
-    else
-        session_free(session);
-}
-
-static void offer(struct session *session, const uint8_t *datagram, size_t len)
-{
-    session->pipe.input = tls_has_short_record(session->ssl, datagram, len) ? NULL : datagram;
-    session->pipe.input_len = len;
-    ERR_clear_error();
-}
-
-static void greet(struct dtls_server *server, const struct udp_peer *peer, const uint8_t *hello,
-                  size_t len)
-{
-    if (!server->greeter)
-        server->greeter = session_new(server);
-
-    struct session *session = server->greeter;
-    BIO_ADDR *unused = session ? BIO_ADDR_new() : NULL;
-
-    if (!unused)
-        return;
-    session->pipe.peer = *peer;
-    offer(session, hello, len);
-
-    int result = DTLSv1_listen(session->ssl, unused);
-
-    BIO_ADDR_free(unused);
-    session->pipe.input = NULL;
-    ERR_clear_error();
-    if (result == 0)
-        return;
-    struct dtls_record record;
-
-    server->greeter = NULL;
-    dtls_record_next(&(struct doc_reader){ .buf = hello, .len = len }, &record);
-    session->pipe.hello_number = record.number;
-    memcpy(session->client_random, hello + RANDOM_POS, SSL3_RANDOM_SIZE);
-    if (result > 0)
-        begin_handshake(server, session);
-    else
-        session_free(session);
-}
-
-static bool starts_client_hello(const uint8_t *datagram, size_t len)
-{
-    static const uint8_t zeros[3];
-
-    return len >= RANDOM_POS + SSL3_RANDOM_SIZE && datagram[0] == SSL3_RT_HANDSHAKE &&
-           doc_load_u16(datagram + EPOCH_POS) == 0 &&
-           datagram[MESSAGE_TYPE_POS] == SSL3_MT_CLIENT_HELLO &&
-           memcmp(datagram + FRAGMENT_OFFSET_POS, zeros, sizeof zeros) == 0;
-}
-
-static bool began_with(const struct session *session, const uint8_t *hello)
-{
-    return session && memcmp(session->client_random, hello + RANDOM_POS, SSL3_RANDOM_SIZE) == 0;
-}
-
-static bool belongs_to_handshake(const uint8_t *datagram)
-{
-    return datagram[0] == SSL3_RT_HANDSHAKE || doc_load_u16(datagram + EPOCH_POS) == 0;
-}
-
-static void on_datagram(void *user, const struct udp_peer *peer, uint8_t *datagram, size_t len)
-{
-    struct dtls_server *server = user;
-    struct session *handshake = pool_find(&server->handshakes, &peer->remote);
-    struct session *session = pool_find(&server->established, &peer->remote);
-
-    if (len <= DTLS1_RT_HEADER_LENGTH)
-        return;
-    if (starts_client_hello(datagram, len) && !began_with(handshake, datagram)) {
-        if (!began_with(session, datagram))
-            greet(server, peer, datagram, len);
-    } else if (handshake && (!session || belongs_to_handshake(datagram))) {
-        offer(handshake, datagram, len);
-        continue_handshake(handshake);
-    } else if (session) {
-        offer(session, datagram, len);
-        read_records(session);
-    }
-}
-
-struct dtls_server *dtls_server_new(const struct dtls_settings *settings, struct error *error)
-{
-    struct dtls_server *server = calloc(1, sizeof *server);
-
-    if (!server) {
+    if (!listener) {
         fail(error, "out of memory");
         return NULL;
     }
-    server->settings = *settings;
-    TAILQ_INIT(&server->handshakes.oldest_first);
-    TAILQ_INIT(&server->established.oldest_first);
-    server->context = dtls_context_new(&settings->keys, settings->alpn, error);
-    if (server->context)
-        server->socket =
-            udp_socket_new(settings->address, settings->traffic, on_datagram, server, error);
-    if (server->socket)
-        return server;
-    dtls_server_free(server);
+    const struct dtls_settings settings = {
+        .address = &config->uri.address,
+        .keys = keys_of(config),
+        .sessions_max = DTLS_SESSIONS_MAX,
+        .handshakes_max = DTLS_HANDSHAKES_MAX,
+        .traffic = &listener->base.traffic,
+        .receive = on_record,
+        .user = listener,
+    };
+
+    listener->base.ops = &ops;
+    listener->resolver = service->resolver;
+    listener->server = dtls_server_new(&settings, error);
+    if (listener->server)
+        return &listener->base;
+    free(listener);
     return NULL;
-}
-
-/* Handshakes need their context, so they end with it. */
-static void replace_context(struct dtls_server *server, struct dtls_context *context)
-{
-    session_free(server->greeter);
-    server->greeter = NULL;
-    pool_sweep(&server->handshakes, NULL);
-    pool_sweep(&server->established, context);
-    dtls_context_free(server->context);
-    server->context = context;
-}
-
-bool dtls_server_reload(struct dtls_server *server, const struct dtls_keys *keys,
-                        struct error *error)
-{
-    struct dtls_context *context = dtls_context_new(keys, server->settings.alpn, error);
-
-    if (context)
-        replace_context(server, context);
-    return context != NULL;
-}
-
-void dtls_server_free(struct dtls_server *server)
-{
-    if (!server)
-        return;
-    replace_context(server, NULL);
-    table_fini(&server->handshakes.table);
-    table_fini(&server->established.table);
-    if (server->socket)
-        udp_socket_free(server->socket);
-    free(server);
-}
-
-void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
-                      const uint8_t *record, size_t len)
-{
-    struct session *session = pool_find(&server->established, &peer->udp.remote);
-
-    if (session && session->id == peer->session && SSL_write(session->ssl, record, (int)len) <= 0)
-        ERR_clear_error();
 }

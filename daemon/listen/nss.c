@@ -7,10 +7,10 @@
 #include "daemon/base/loop.h"
 #include "daemon/listen/listener.h"
 #include "daemon/listen/nss_table.h"
-#include "daemon/listen/stream.h"
+#include "daemon/net/sockets.h"
+#include "daemon/net/stream.h"
 #include "daemon/resolve/host.h"
 #include "daemon/resolve/inspect.h"
-#include "daemon/system/sockets.h"
 
 enum {
     LENGTH_LEN = 2,

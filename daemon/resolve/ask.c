@@ -1,6 +1,6 @@
 /* The way of a question: local names, the cache, then an upstream. */
 #include "daemon/base/log.h"
-#include "daemon/resolve/flight.h"
+#include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
 
 static bool is_family_off(const struct resolver *resolver, const struct query *query)

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "daemon/resolve/flight.h"
 #include "daemon/resolve/local.h"
 #include "daemon/resolve/observe.h"
+#include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
 
 enum { RETIRED_CHECK_MS = 1000 };

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/base/hurry.h"
+#include "daemon/upstream/bootstrap.h"
 #include "daemon/upstream/dns_client.h"
-#include "daemon/upstream/locator.h"
+#include "daemon/upstream/early_retry.h"
 #include "daemon/upstream/transports.h"
 
 enum {

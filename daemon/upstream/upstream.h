@@ -3,8 +3,8 @@
 #define DOCD_UPSTREAM_H
 
 #include "daemon/base/traffic.h"
-#include "daemon/base/turns.h"
 #include "daemon/config/config.h"
+#include "daemon/upstream/fair_queue.h"
 
 /* Means something to the upstream that made it, and is kept with the cached answer. */
 struct validator {

@@ -46,7 +46,7 @@ def build_example():
         if not header.exists():
             docctl("keygen", "oscore", "sensor", "--c-header", cwd=folder, check=True)
         options = (toolchain("cortex-m3"), f"-DKEY_HEADER={header}", "-DDOCD_WERROR=ON")
-        cmake_build(ROOT / "tests/firmware/example", folder, *options)
+        cmake_build(ROOT / "examples/firmware", folder, *options)
     found = re.findall(r'^(\w+),hex,"(\w*)"', gateway.read_text(), re.MULTILINE)
     fields = {name: bytes.fromhex(value) for name, value in found}
     secret, salt = fields["master_secret"], fields.get("master_salt", b"")

@@ -99,8 +99,8 @@ def test_int_may_have_16_bits(tmp_path):
         "char *strchr(const char *, int);\n"
         '_Static_assert(sizeof(int) == 2, "");\n'
     )
-    rooms = ("client", "coap", "dns", "exchange", "oscore", "wire")
-    sources = [file for room in rooms for file in ROOT.glob(f"src/{room}/*.c")]
+    layers = ("client", "coap", "dns", "exchange", "oscore", "wire")
+    sources = [file for layer in layers for file in ROOT.glob(f"src/{layer}/*.c")]
     sources += ROOT.glob("src/port/builtin*.c")
     flags = [
         "-std=c11",

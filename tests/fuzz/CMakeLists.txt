@@ -4,9 +4,9 @@
 # The daemon without its clock, sockets and sequence numbers, for which fake_*.c stand in.
 get_target_property(sources daemon SOURCES)
 list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/sequence)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/system/(activation|sockets|user)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/listen/(udp|stream|dns|nss.*)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/upstream|coap/session.*|quic/load)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(system/(activation|user)|net/(sockets|udp|stream))\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/listen/(dns|nss.*)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/(upstream|coap/session.*)|net/quic/load)\\.c$")
 get_target_property(docctl_sources docctl SOURCES)
 list(FILTER docctl_sources EXCLUDE REGEX "/main\\.c$")
 find_package(OpenSSL 3.0 REQUIRED)

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "daemon/coap/session.h"
+#include "daemon/upstream/coap/session.h"
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/messages.h"
 

@@ -1,6 +1,6 @@
-#include "daemon/listen/stream.h"
-#include "daemon/listen/udp.h"
-#include "daemon/system/sockets.h"
+#include "daemon/net/sockets.h"
+#include "daemon/net/stream.h"
+#include "daemon/net/udp.h"
 #include "tests/fuzz/fake.h"
 
 void (*on_datagram_sent)(size_t peer, struct piece datagram);

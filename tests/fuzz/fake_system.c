@@ -4,7 +4,7 @@
 #include <sys/time.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/quic/load.h"
+#include "daemon/net/quic/load.h"
 #include "daemon/system/user.h"
 #include "tests/fuzz/fake.h"
 

@@ -1,5 +1,5 @@
 /* A CoAP message, as the codec, a server, a proxy and a reader of /.well-known/core see it. */
-#include "daemon/proxy/onward.h"
+#include "daemon/gateway/proxy/onward.h"
 #include "daemon/text/web_links.h"
 #include "src/server/links.h"
 #include "src/wire/base64url.h"

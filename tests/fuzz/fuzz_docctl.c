@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/docctl/checks.h"
-#include "daemon/docctl/verbs.h"
 #include "daemon/text/encode.h"
+#include "docctl/checks.h"
+#include "docctl/verbs.h"
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"

@@ -2,7 +2,7 @@
  */
 #include <string.h>
 
-#include "daemon/listen/doc/call.h"
+#include "daemon/gateway/call.h"
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/messages.h"
 #include "tests/fuzz/requests.h"

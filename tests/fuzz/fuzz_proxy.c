@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/proxy/cache.h"
-#include "daemon/proxy/proxy.h"
+#include "daemon/gateway/proxy/cache.h"
+#include "daemon/gateway/proxy/proxy.h"
 #include "src/coap/uri.h"
 #include "src/server/request.h"
 #include "tests/fuzz/fake.h"

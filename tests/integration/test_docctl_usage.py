@@ -28,12 +28,12 @@ def flags(verb):
 
 
 def complete(*words):
-    script = ROOT / "daemon/docctl/completion.bash"
+    script = ROOT / "docctl/completion.bash"
     return run("bash", "-c", COMPLETE, "-", script, *words, check=True).stdout.split()
 
 
 def test_the_help_has_every_flag():
-    table = (ROOT / "daemon/docctl/flags.c").read_text()
+    table = (ROOT / "docctl/flags.c").read_text()
     assert set().union(*map(flags, verbs())) == set(re.findall(r'{ "(--[\w-]+)"', table))
 
 

@@ -1,4 +1,4 @@
-#include "daemon/tls/credentials.h"
+#include "daemon/keys/credentials.h"
 
 #include <errno.h>
 #include <openssl/pem.h>

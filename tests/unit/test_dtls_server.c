@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/listen/dtls.h"
+#include "daemon/net/dtls_server.h"
 #include "tests/unit/support/support.h"
 
 enum { LIMIT = 2, CLIENTS = 6, PATIENCE_MS = 30000 };

@@ -6,7 +6,7 @@
 #include "src/server/guard.h"
 #include "tests/unit/support/support.h"
 
-#include "daemon/listen/doc/question.h"
+#include "daemon/gateway/question.h"
 
 static const struct doc_coap_header header = { .token_len = 2, .token = { 1, 2 } };
 

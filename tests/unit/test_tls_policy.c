@@ -1,7 +1,7 @@
 /* Handshakes in memory between a context under our policy and a plain OpenSSL one. */
 #include <string.h>
 
-#include "daemon/tls/policy.h"
+#include "daemon/keys/tls_policy.h"
 #include "tests/unit/support/support.h"
 
 static unsigned give_key(SSL *ssl, const char *identity, unsigned char *key, unsigned cap)

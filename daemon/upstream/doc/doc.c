@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/tls/client.h"
+#include "daemon/net/tls_client.h"
 #include "daemon/upstream/transports.h"
 #include "src/coap/pacing.h"
 

@@ -2,9 +2,9 @@
 #ifndef DOCD_UPSTREAM_DOC_H
 #define DOCD_UPSTREAM_DOC_H
 
-#include "daemon/coap/channel.h"
+#include "daemon/upstream/bootstrap.h"
+#include "daemon/upstream/coap/channel.h"
 #include "daemon/upstream/doc/protection.h"
-#include "daemon/upstream/locator.h"
 #include "daemon/upstream/upstream.h"
 
 struct doc_upstream {

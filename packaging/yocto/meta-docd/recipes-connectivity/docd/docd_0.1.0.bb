@@ -19,6 +19,7 @@ SRC_URI = "\
     file://LICENSE;subdir=${BP} \
     file://cmake;subdir=${BP} \
     file://daemon;subdir=${BP} \
+    file://docctl;subdir=${BP} \
     file://include;subdir=${BP} \
     file://man;subdir=${BP} \
     file://nss;subdir=${BP} \

@@ -1,0 +1,245 @@
+#include "daemon/control/varlink/report.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/loop.h"
+#include "daemon/control/varlink/answer.h"
+#include "daemon/text/types.h"
+
+enum { CACHE_PAGE_BYTES = 64 * 1024 };
+
+/* The client has another working directory. */
+static void add_path(json_object *out, const char *key, const char *path)
+{
+    char directory[PATH_MAX];
+    char absolute[2 * PATH_MAX];
+
+    if (path && path[0] != '/' && getcwd(directory, sizeof directory)) {
+        text_format(absolute, sizeof absolute, "%s/%s", directory, path);
+        path = absolute;
+    }
+    json_add_text(out, key, path);
+}
+
+static json_object *describe_names(const struct names *names)
+{
+    json_object *out = json_object_new_array();
+    char text[DOC_DNS_NAME_TEXT_MAX];
+
+    for (size_t i = 0; i < names->count; i++) {
+        doc_dns_name_to_text(text, names->items[i]);
+        json_add_text(out, NULL, text);
+    }
+    return out;
+}
+
+static void add_last_error(json_object *out, const struct error *error, uint64_t when_ms)
+{
+    if (!error->text[0])
+        return;
+    json_add_text(out, "lastError", error->text);
+    json_add_int(out, "lastErrorAgeSeconds", (now_ms() - when_ms) / 1000);
+}
+
+static json_object *describe_upstream(const struct upstream_status *status)
+{
+    static const char *const states[] = {
+        [UPSTREAM_UNUSED] = "unused", [UPSTREAM_UP] = "up", [UPSTREAM_DOWN] = "down"
+    };
+    const struct upstream *upstream = status->upstream;
+    json_object *out = json_object_new_object();
+
+    json_add_text(out, "uri", upstream->config->uri.text);
+    if (upstream->config->proxy)
+        json_add_text(out, "proxy", upstream->config->proxy->text);
+    json_add(out, "domains", describe_names(&upstream->config->domains));
+    json_add_text(out, "protection", upstream->protection);
+    json_add_text(out, "state", states[status->state]);
+    if (upstream->rtt_ms)
+        json_add_int(out, "rttMs", upstream->rtt_ms);
+    add_last_error(out, &upstream->last_error, upstream->last_error_ms);
+    return out;
+}
+
+static json_object *each_upstream(const struct resolver *resolver,
+                                  json_object *(*describe)(const struct upstream_status *status))
+{
+    json_object *out = json_object_new_array();
+    struct upstream_status status;
+
+    for (size_t i = 0; resolver_get_upstream(resolver, i, &status); i++)
+        json_add(out, NULL, describe(&status));
+    return out;
+}
+
+static const struct listener *find_listener(const struct service *service,
+                                            const struct listen_config *config)
+{
+    const struct listener *listener;
+
+    for (size_t i = 0; (listener = service->get_listener(service, i)); i++)
+        if (listener->config == config)
+            return listener;
+    return NULL;
+}
+
+static json_object *describe_listeners(const struct service *service, const struct config *config)
+{
+    json_object *out = json_object_new_array();
+
+    for (size_t i = 0; i < config->listener_count; i++) {
+        json_object *listener = json_object_new_object();
+        const struct listener *open = find_listener(service, &config->listeners[i]);
+        json_add_text(listener, "uri", config->listeners[i].uri.text);
+        json_add_bool(listener, "listening", open != NULL);
+        if (open)
+            add_last_error(listener, &open->last_error, open->last_error_ms);
+        json_add(out, NULL, listener);
+    }
+    return out;
+}
+
+static json_object *describe_state(const struct sequence_settings *state)
+{
+    json_object *out = json_object_new_object();
+
+    add_path(out, "directory", state->directory);
+    if (access(state->directory, W_OK | X_OK) == 0)
+        json_add_bool(out, "writable", true);
+    else if (errno != ENOENT)
+        json_add_bool(out, "writable", false);
+    json_add_int(out, "instance", state->instance);
+    json_add_int(out, "instanceCount", state->instance_count);
+    return out;
+}
+
+json_object *report_status(const struct service *service)
+{
+    const struct config *config = resolver_get_config(service->resolver);
+    json_object *out = json_object_new_object();
+
+    json_add_text(out, "version", DOCD_VERSION);
+    json_add_int(out, "pid", (uint64_t)getpid());
+    json_add_int(out, "uptimeSeconds", (now_ms() - service->started_ms) / 1000);
+    add_path(out, "configFile", config->path);
+    json_add_text(out, "logLevel", log_level_to_text(log_get_level()));
+    json_add_int(out, "timeoutMs", config->resolver.timeout_ms);
+    json_add(out, "oscoreState", describe_state(&config->resolver.state));
+    json_add(out, "upstreams", each_upstream(service->resolver, describe_upstream));
+    json_add(out, "listeners", describe_listeners(service, config));
+    return out;
+}
+
+static json_object *count_traffic(const struct traffic *traffic)
+{
+    json_object *out = json_object_new_object();
+
+    json_add_int(out, "bytesSent", traffic->bytes_sent);
+    json_add_int(out, "bytesReceived", traffic->bytes_received);
+    json_add_int(out, "datagramsSent", traffic->datagrams_sent);
+    json_add_int(out, "datagramsReceived", traffic->datagrams_received);
+    json_add_int(out, "handshakes", traffic->handshakes);
+    json_add_int(out, "retransmissions", traffic->retransmissions);
+    return out;
+}
+
+static json_object *count_upstream(const struct upstream_status *status)
+{
+    json_object *out = json_object_new_object();
+
+    json_add_text(out, "uri", status->upstream->config->uri.text);
+    json_add_int(out, "queries", status->queries);
+    json_add_int(out, "answers", status->answers);
+    json_add_int(out, "failures", status->failures);
+    json_add(out, "traffic", count_traffic(&status->upstream->traffic));
+    return out;
+}
+
+static json_object *count_listeners(const struct service *service)
+{
+    json_object *all = json_object_new_array();
+    const struct listener *listener;
+
+    for (size_t i = 0; (listener = service->get_listener(service, i)); i++) {
+        json_object *out = json_object_new_object();
+        json_add_text(out, "uri", listener->config->uri.text);
+        json_add_int(out, "requests", listener->requests);
+        json_add_int(out, "refused", listener->refused);
+        json_add(out, "traffic", count_traffic(&listener->traffic));
+        json_add(all, NULL, out);
+    }
+    return all;
+}
+
+static json_object *count_queries(const struct resolver_statistics *counts)
+{
+    json_object *out = json_object_new_object();
+
+    json_add_int(out, "total", counts->queries);
+    json_add_int(out, "local", counts->local_answers);
+    json_add_int(out, "merged", counts->merged);
+    json_add_int(out, "failed", counts->failures);
+    json_add_int(out, "inFlight", counts->in_flight);
+    return out;
+}
+
+static json_object *count_cache(const struct resolver_statistics *counts, size_t limit)
+{
+    json_object *out = json_object_new_object();
+
+    json_add_int(out, "hits", counts->cache_hits);
+    json_add_int(out, "misses", counts->cache_misses);
+    json_add_int(out, "staleAnswers", counts->stale_answers);
+    json_add_int(out, "revalidations", counts->revalidated);
+    json_add_int(out, "entries", counts->cache_entries);
+    json_add_int(out, "bytes", counts->cache_bytes);
+    json_add_int(out, "maxBytes", limit);
+    return out;
+}
+
+json_object *report_statistics(const struct service *service)
+{
+    struct resolver_statistics counts = resolver_get_statistics(service->resolver);
+    const struct config *config = resolver_get_config(service->resolver);
+    json_object *out = json_object_new_object();
+
+    json_add(out, "queries", count_queries(&counts));
+    json_add(out, "cache", count_cache(&counts, config->resolver.cache_size));
+    json_add(out, "upstreams", each_upstream(service->resolver, count_upstream));
+    json_add(out, "listeners", count_listeners(service));
+    return out;
+}
+
+/*
+ * A page is a range of hashes of the question. So the daemon keeps nothing between pages, and an
+ * entry that stays in the cache is listed exactly once, whatever happens to the others.
+ */
+struct page {
+    uint64_t first, end;
+    json_object *entries;
+};
+
+static void add_if_on_page(void *user, const struct cached_answer *entry)
+{
+    struct page *page = user;
+    const uint8_t *question = entry->message + DOC_DNS_HEADER_LEN;
+    uint32_t place = (uint32_t)hash_bytes(question, doc_dns_name_len(question) + 4);
+
+    if (place >= page->first && place < page->end)
+        json_add(page->entries, NULL, answer_describe_cached(entry));
+}
+
+json_object *report_cache(const struct resolver *resolver, uint32_t cursor)
+{
+    uint64_t pages = resolver_get_statistics(resolver).cache_bytes / CACHE_PAGE_BYTES + 1;
+    struct page page = { cursor, cursor + UINT32_MAX / pages + 1, json_object_new_array() };
+
+    resolver_each_cached(resolver, add_if_on_page, &page);
+    json_object *out = json_wrap("entries", page.entries);
+    if (page.end <= UINT32_MAX)
+        json_add_int(out, "nextCursor", page.end);
+    return out;
+}

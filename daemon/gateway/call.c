@@ -1,0 +1,180 @@
+#include "daemon/gateway/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/gateway/access.h"
+#include "daemon/gateway/proxy/proxy.h"
+
+/* The outer Observe and OSCORE options at their longest, the payload marker, the code, the tag. */
+enum { OSCORE_OVERHEAD_MAX = 4 + 2 + DOC_OSCORE_PIV_MAX + 1 + 1 + DOC_AEAD_TAG_LEN };
+
+static const struct sequence_settings *state_of(const struct gateway *gateway)
+{
+    return &gateway->listener.config->owner->resolver.state;
+}
+
+bool call_has_room(const struct gateway *gateway, const struct client *client)
+{
+    return gateway->call_count < CALLS_MAX &&
+           gateway->calls_by_client[client->id % CLIENT_SLOTS] < CALLS_PER_CLIENT_MAX;
+}
+
+struct call *call_new(struct gateway *gateway, const struct inbound *request,
+                      const struct client *client)
+{
+    struct call *call = malloc(sizeof *call);
+    struct exchange *exchange = call ? exchange_open(gateway->messages, request) : NULL;
+
+    if (!exchange) {
+        free(call);
+        return NULL;
+    }
+    *call = (struct call){
+        .gateway = gateway,
+        .exchange = exchange,
+        .client = *client,
+        .request_len = request->len,
+        .verified = access_is_verified(gateway->listener.config, client),
+        /* Another instance may have answered this request too, under the request's nonce. */
+        .needs_own_piv = client->group || state_of(gateway)->instance_count > 1,
+        .config = client->group ? config_ref(gateway->listener.config->owner) : NULL,
+    };
+    device_ref(client->device);
+    LIST_INSERT_HEAD(&gateway->calls, call, link);
+    gateway->call_count++;
+    gateway->calls_by_client[client->id % CLIENT_SLOTS]++;
+    return call;
+}
+
+void call_postpone(struct call *call)
+{
+    if (call->verified)
+        exchange_allow_separate(call->exchange);
+}
+
+void call_finish(struct call *call, uint8_t *message, size_t len)
+{
+    struct gateway *gateway = call->gateway;
+
+    exchange_finish(call->exchange, message, len);
+    lookup_cancel(&call->lookup);
+    proxy_cancel(&call->forward);
+    device_stop_waiting(call->client.device, &call->waiter);
+    device_unref(call->client.device);
+    config_unref(call->config);
+    LIST_REMOVE(call, link);
+    gateway->call_count--;
+    gateway->calls_by_client[call->client.id % CLIENT_SLOTS]--;
+    free((void *)call->forwarded_body.body);
+    free(call->held_payload);
+    free(call);
+}
+
+size_t client_write(const struct client *client, const struct doc_response *response,
+                    const struct doc_oscore_field *own_piv, uint8_t *out)
+{
+    if (!client->device)
+        return doc_response_write(response, &client->header, NULL, out, MESSAGE_MAX);
+    if (client->group)
+        return doc_response_write_signed(response, &client->header, client->group,
+                                         &client->group_binding, own_piv, out, MESSAGE_MAX);
+
+    struct doc_protection protection = { &client->device->key.context, client->binding, *own_piv };
+
+    return doc_response_write(response, &client->header, &protection, out, MESSAGE_MAX);
+}
+
+static void fail_unprotected(struct call *call)
+{
+    struct doc_response error = doc_response_error(DOC_COAP_UNAVAILABLE, NULL);
+    uint8_t out[MESSAGE_MAX];
+
+    call->gateway->listener.refused++;
+    call_finish(call, out, doc_response_write(&error, &call->client.header, NULL, out, sizeof out));
+}
+
+static void send_response(struct call *call, const struct doc_response *response);
+
+static void on_sequence_ready(struct device_waiter *waiter)
+{
+    struct call *call = CONTAINER_OF(waiter, struct call, waiter);
+
+    send_response(call, &call->held);
+}
+
+static void hold(struct call *call, const struct doc_response *response)
+{
+    if (response != &call->held && response->payload_len > 0) {
+        call->held_payload = malloc(response->payload_len);
+        if (!call->held_payload) {
+            fail_unprotected(call);
+            return;
+        }
+        memcpy(call->held_payload, response->payload, response->payload_len);
+    }
+    call->held = *response;
+    call->held.payload = call->held_payload;
+    call->waiter.ready = on_sequence_ready;
+    device_wait(call->client.device, &call->waiter);
+    call_postpone(call);
+}
+
+static void send_response(struct call *call, const struct doc_response *response)
+{
+    enum sequence_result result = SEQUENCE_OK;
+    struct doc_oscore_field piv = { 0 };
+    uint8_t out[MESSAGE_MAX];
+
+    if (call->client.device && (call->needs_own_piv || response->has_observe))
+        result = device_next_piv(call->client.device, state_of(call->gateway), &piv);
+    if (result == SEQUENCE_OK)
+        call_finish(call, out, client_write(&call->client, response, &piv, out));
+    else if (result == SEQUENCE_WAIT)
+        hold(call, response);
+    else
+        fail_unprotected(call);
+}
+
+bool call_may_send(const struct call *call, const struct doc_response *response)
+{
+    uint8_t out[MESSAGE_MAX];
+
+    if (call->verified)
+        return true;
+
+    size_t len = doc_response_write(response, &call->client.header, NULL, out, sizeof out);
+
+    return len + OSCORE_OVERHEAD_MAX <= AMPLIFICATION_MAX * call->request_len;
+}
+
+void call_respond(struct call *call, const struct doc_response *response)
+{
+    call->gateway->listener.refused += DOC_COAP_CLASS(response->code) > 2;
+    if (call_may_send(call, response))
+        send_response(call, response);
+    else
+        call_challenge(call);
+}
+
+void call_refuse(struct call *call, uint8_t code, const char *diagnostic)
+{
+    struct doc_response error = doc_response_error(code, diagnostic);
+
+    if (!call_may_send(call, &error))
+        error.payload_len = 0;
+    call_respond(call, &error);
+}
+
+void call_challenge(struct call *call)
+{
+    if (!call->client.device) {
+        fail_unprotected(call);
+        return;
+    }
+
+    struct doc_arrival arrival = access_arrival_of(&call->client.peer);
+    struct doc_response challenge = doc_guard_challenge(&call->client.device->guard, &arrival);
+
+    send_response(call, &challenge);
+}

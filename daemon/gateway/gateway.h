@@ -1,0 +1,52 @@
+/* The state of one coap:// or coaps:// listener, shared by the files of this folder. */
+#ifndef DOCD_GATEWAY_GATEWAY_H
+#define DOCD_GATEWAY_GATEWAY_H
+
+#include "daemon/gateway/keyring.h"
+#include "daemon/gateway/messages.h"
+#include "daemon/gateway/sessions.h"
+#include "daemon/gateway/transfers.h"
+#include "daemon/listen/listener.h"
+
+enum { CLIENT_SLOTS = 1024 };
+
+struct gateway {
+    struct listener listener;
+    struct resolver *resolver;
+    struct udp_socket *udp; /* one of these two is NULL */
+    struct dtls_server *dtls;
+    struct message_layer *messages;
+    struct keyring *keyring;
+    struct proxy *proxy; /* NULL without ProxyTo= */
+    struct transfers transfers;
+
+    struct sessions sessions;
+    struct {
+        struct doc_guard guard; /* for its Echo values */
+        uint64_t since_ms;
+        unsigned handshakes; /* begun since then */
+    } load;
+
+    LIST_HEAD(, call) calls;
+    size_t call_count;
+    uint16_t calls_by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
+
+    LIST_HEAD(, observer) observers;
+    size_t observer_count;
+    uint32_t notifications;
+};
+
+/* Who asked, and all that it takes to send them a response. */
+struct client {
+    struct peer peer;
+    struct doc_coap_header header;     /* for its token */
+    struct device *device;             /* NULL without OSCORE */
+    struct doc_oscore_binding binding; /* with OSCORE */
+    uint64_t id;                       /* of the device, or else of the peer */
+
+    /* For a deterministic request. `device` then stands for the whole group. */
+    const struct doc_group *group;
+    struct doc_group_binding group_binding;
+};
+
+#endif

@@ -1,0 +1,153 @@
+#include "daemon/gateway/resource.h"
+
+#include "daemon/gateway/observers.h"
+#include "src/server/links.h"
+
+enum { LINKS_MAX_AGE_S = 3600, DIAGNOSTIC_MAX = 96 };
+
+_Static_assert((int)URI_MAX <= (int)DOC_REQUEST_PATH_MAX, "the core must take any path");
+
+bool resource_is_discovery(const struct doc_request *request)
+{
+    return doc_request_has_path(request, DOC_LINKS_PATH);
+}
+
+static void serve_links(struct call *call, const struct doc_request *request)
+{
+    uint8_t text[DOC_LINKS_MAX];
+    struct doc_writer w = { .buf = text, .cap = sizeof text };
+
+    doc_links_write(request, call->gateway->listener.config->uri.path, &w);
+
+    struct doc_representation links = { text, w.len, DOC_FORMAT_LINK, LINKS_MAX_AGE_S, { 0 } };
+
+    doc_representation_tag(&links);
+
+    struct doc_response response = doc_response_select(&call->selection, &links);
+
+    call_respond(call, &response);
+}
+
+/* answer is NULL for a question that is refused. */
+static void on_answer(void *user, const struct answer *answer)
+{
+    struct call *call = user;
+    struct gateway *gateway = call->gateway;
+    struct doc_representation content =
+        question_represent(&call->question, answer, gateway->listener.config->ttl_mode);
+    struct doc_response response = doc_response_select(&call->selection, &content);
+
+    if (call->observe && answer)
+        observers_add(call, &content, &response);
+    if (response.block2.more && call_may_send(call, &response))
+        transfers_begin_download(&gateway->transfers, &call->transfer, &content, &response.block2);
+    call_respond(call, &response);
+}
+
+/* False if no one download is known that the block belongs to. */
+static bool continue_download(struct call *call)
+{
+    struct transfers *transfers = &call->gateway->transfers;
+    struct transfer *transfer =
+        transfers_find_download(transfers, &call->transfer, &call->selection.block2);
+
+    if (!transfer)
+        return false;
+
+    struct doc_representation content = transfer_content(transfer);
+    struct doc_response response = doc_response_select(&call->selection, &content);
+
+    if (response.has_block2)
+        transfers_advance(transfers, transfer, &response.block2);
+    call_respond(call, &response);
+    return true;
+}
+
+static void ask(struct call *call)
+{
+    if (call->question.dns.refusal != DOC_DNS_NOERROR) {
+        on_answer(call, NULL);
+        return;
+    }
+
+    struct query query = question_to_query(&call->question, call->client.id);
+
+    query.on_answer = on_answer;
+    query.user = call;
+    call_postpone(call);
+    resolver_ask(call->gateway->resolver, &query, &call->lookup);
+}
+
+static void serve_query(struct call *call, const struct doc_request *request, const uint8_t *body,
+                        size_t len)
+{
+    uint16_t format = doc_request_query_format(request);
+    uint16_t answer_format = doc_request_answer_format(request);
+    bool is_first_block = request->block2.number == 0;
+    bool may_observe = is_first_block && request->message.header.code != DOC_COAP_POST;
+    struct error error;
+
+    if (!question_read(&call->question, body, len, format, answer_format, &error)) {
+        error.text[DIAGNOSTIC_MAX] = '\0';
+        call_refuse(call, DOC_COAP_BAD_REQUEST, error.text);
+        return;
+    }
+    transfer_key_set_question(&call->transfer, body, len, (uint32_t)format << 16 | answer_format);
+    if (!is_first_block && continue_download(call))
+        return;
+    if (may_observe && request->observe == DOC_OBSERVE_CANCEL)
+        observers_remove(call);
+    call->observe = may_observe && request->observe == DOC_OBSERVE_REGISTER;
+    /* Notifications are sent unasked, so not to an address that may be someone else's. */
+    if (call->observe && !call->verified)
+        call_challenge(call);
+    else
+        ask(call);
+}
+
+static void serve_get(struct call *call, const struct doc_request *request)
+{
+    uint8_t query[QUERY_MAX];
+    struct doc_writer w = { .buf = query, .cap = sizeof query };
+    uint8_t refusal = doc_request_get_query(request, &w);
+
+    if (refusal)
+        call_refuse(call, refusal, "Needs ?dns= in base64url");
+    else
+        serve_query(call, request, query, w.len);
+}
+
+static void serve_dns(struct call *call, struct doc_request *request)
+{
+    struct doc_response response;
+
+    call->transfer = transfer_key_of(call->client.id, request);
+    if (request->message.header.code == DOC_COAP_GET) {
+        serve_get(call, request);
+    } else if (doc_request_is_bare_follow_up(request)) {
+        if (!continue_download(call))
+            call_refuse(call, DOC_COAP_INCOMPLETE, NULL);
+    } else if (transfers_upload(&call->gateway->transfers, &call->transfer, request, &response)) {
+        serve_query(call, request, request->message.payload, request->message.payload_len);
+    } else {
+        call_respond(call, &response);
+    }
+}
+
+void resource_serve(struct call *call, struct doc_request *request)
+{
+    bool is_dns = doc_request_has_path(request, call->gateway->listener.config->uri.path);
+    uint8_t refusal = doc_request_check_options(request);
+
+    if (!refusal && is_dns)
+        refusal = doc_request_check_dns(request);
+    else if (!refusal)
+        refusal = resource_is_discovery(request) ? doc_links_check(request) : DOC_COAP_NOT_FOUND;
+    call->selection = doc_selection_of(request);
+    if (refusal)
+        call_refuse(call, refusal, NULL);
+    else if (is_dns)
+        serve_dns(call, request);
+    else
+        serve_links(call, request);
+}

@@ -1,0 +1,69 @@
+/* One listener's EDHOC sessions: unfinished handshakes, and the contexts that came of the others.
+ */
+#ifndef DOCD_GATEWAY_SESSIONS_H
+#define DOCD_GATEWAY_SESSIONS_H
+
+#include "daemon/base/loop.h"
+#include "daemon/gateway/devices.h"
+#include "daemon/keys/edhoc.h"
+#include "src/edhoc/edhoc.h"
+
+/*
+ * Past the first bound the oldest handshake is dropped, and past the second the device's context
+ * that was used least lately. A context outlasts the use that our own clients make of it.
+ */
+enum {
+    HANDSHAKES_MAX = 1024,
+    CONTEXTS_PER_DEVICE_MAX = 4,
+    HANDSHAKE_AGE_MAX_MS = 120 * 1000,
+    CONTEXT_AGE_MAX_MS = 25 * 3600 * 1000,
+    CONTEXT_USES_MAX = 1 << 20,
+};
+
+struct edhoc_session {
+    struct table_node by_id, by_origin;
+    TAILQ_ENTRY(edhoc_session) link;
+    struct doc_oscore_field id; /* C_R, which is the kid of its requests */
+    uint64_t origin; /* a keyed hash of message_1, and later of the device's credential */
+    uint64_t end_ms, used_ms;
+
+    struct doc_edhoc handshake;
+    enum doc_edhoc_result failure; /* of its message_3, for those who repeat that */
+    uint8_t reply[DOC_EDHOC_MESSAGE_MAX], reply_len; /* message_2, and later message_4 */
+
+    struct device *device; /* NULL until the handshake is done */
+    uint8_t kid[DOC_CREDENTIAL_KID_MAX], kid_len;
+};
+
+TAILQ_HEAD(session_queue, edhoc_session);
+
+struct sessions {
+    struct table by_id, by_origin;
+    struct session_queue handshakes, contexts; /* oldest first */
+    size_t handshake_count;
+    uint64_t gateway_key; /* a keyed hash of its credential */
+    struct timer expiry;
+    void (*on_retired)(void *user); /* a device that others still hold has lost its session */
+    void *user;
+};
+
+/* Both are safe on zeroed sessions. False when out of memory. */
+bool sessions_init(struct sessions *sessions, void (*on_retired)(void *user), void *user);
+void sessions_fini(struct sessions *sessions);
+/* Drops what was made with keys that are no longer there, without calling on_retired. */
+void sessions_set_keys(struct sessions *sessions, const struct edhoc_keys *keys);
+
+struct edhoc_session *sessions_find(const struct sessions *sessions,
+                                    const struct doc_oscore_field *id);
+struct edhoc_session *sessions_find_handshake(const struct sessions *sessions,
+                                              struct doc_span message_1);
+
+/* NULL when out of memory. */
+struct edhoc_session *sessions_begin(struct sessions *sessions, const struct doc_oscore_field *id,
+                                     struct doc_span message_1);
+/* Exports a handshake that has read message_3 from this device. False if that fails. */
+bool sessions_establish(struct sessions *sessions, struct edhoc_session *session,
+                        const struct edhoc_key *key);
+void sessions_drop(struct sessions *sessions, struct edhoc_session *session);
+
+#endif

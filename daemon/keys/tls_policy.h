@@ -1,0 +1,25 @@
+/* The (D)TLS versions, suites and checks that clients and listeners share. */
+#ifndef DOCD_KEYS_TLS_POLICY_H
+#define DOCD_KEYS_TLS_POLICY_H
+
+#include <openssl/ssl.h>
+
+#include "daemon/base/base.h"
+
+/* (D)TLS 1.2 or later, no renegotiation, and AEAD suites of these kinds, CCM-8 among them. */
+bool tls_policy_apply(SSL_CTX *ctx, bool psk, bool certificates, struct error *error);
+
+/*
+ * Whether a DTLS datagram has a record too short for its nonce and tag. Drop it: OpenSSL 3.0.19
+ * would end the session, for a datagram that anyone can forge.
+ */
+bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len);
+
+/* Why a certificate was refused, from an X509_V_ERR_* code. It names the clock where that may be.
+ */
+void tls_explain_certificate(int code, const char *host, struct error *error);
+
+/* Fails with `what` and the reason from OpenSSL's error queue, which it empties. */
+bool tls_fail(struct error *error, const char *what);
+
+#endif

@@ -1,9 +1,0 @@
-/* From a new request to a call: removes OSCORE, turns strangers away, and picks the handler. */
-#ifndef DOCD_LISTEN_DOC_ADMISSION_H
-#define DOCD_LISTEN_DOC_ADMISSION_H
-
-#include "daemon/listen/doc/gateway.h"
-
-void admission_receive(struct gateway *gateway, const struct inbound *request);
-
-#endif

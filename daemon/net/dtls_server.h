@@ -1,0 +1,52 @@
+/* A DTLS 1.2 server on one UDP socket. What the records carry is its user's business. */
+#ifndef DOCD_NET_DTLS_SERVER_H
+#define DOCD_NET_DTLS_SERVER_H
+
+#include "daemon/keys/credentials.h"
+#include "daemon/keys/keys.h"
+#include "daemon/net/udp.h"
+
+/*
+ * Past the first bound an anonymous session is closed, or else the one that has been silent the
+ * longest. Past the second the oldest handshake is dropped, one from the same host if there is any.
+ */
+enum { DTLS_SESSIONS_MAX = 1024, DTLS_HANDSHAKES_MAX = 128 };
+
+/* Borrowed until the next successful reload. With authorities, certificates are asked for. */
+struct dtls_keys {
+    const struct psk_keys *psk;
+    const struct credentials *credentials;
+};
+
+/* Its address has been verified by the handshake. */
+struct dtls_peer {
+    struct udp_peer udp;
+    uint64_t session;   /* never 0, and never used twice in this process */
+    bool authenticated; /* by a PSK or a certificate */
+};
+
+struct dtls_settings {
+    const struct address *address;
+    struct dtls_keys keys;
+    const char *alpn; /* chosen if the client offers it; borrowed */
+    size_t sessions_max, handshakes_max;
+    struct traffic *traffic;
+    /* The record may be changed in place. The callback must not free or reload the server. */
+    void (*receive)(void *user, const struct dtls_peer *peer, uint8_t *record, size_t len);
+    void *user;
+};
+
+struct dtls_server;
+
+struct dtls_server *dtls_server_new(const struct dtls_settings *settings, struct error *error);
+/* Closes the sessions that the new keys would not admit. Changes nothing when it fails. */
+bool dtls_server_reload(struct dtls_server *server, const struct dtls_keys *keys,
+                        struct error *error);
+/* Tells each client, so that it need not find out by a timeout. */
+void dtls_server_free(struct dtls_server *server);
+
+/* Sends one record. Nothing happens if that session has ended. */
+void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
+                      const uint8_t *record, size_t len);
+
+#endif
