@@ -42,7 +42,7 @@ static bool open_connection(struct client *client)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fail_to_connect(client, errno);
-    if (set_timeout(fd, SO_SNDTIMEO, CLIENT_PATIENCE_MS) &&
+    if (set_timeout(fd, SO_SNDTIMEO, CLIENT_TIMEOUT_MS) &&
         connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
         client->in = fdopen(fd, "r");
     if (client->in)
@@ -54,7 +54,7 @@ static bool open_connection(struct client *client)
 
 static bool send_call(struct client *client, const char *text)
 {
-    uint64_t wait_ms = client->more ? 0 : CLIENT_PATIENCE_MS + client->extra_wait_ms;
+    uint64_t wait_ms = client->more ? 0 : CLIENT_TIMEOUT_MS + client->extra_wait_ms;
 
     if (!text)
         return fail(&client->error, "out of memory");

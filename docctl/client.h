@@ -4,7 +4,7 @@
 
 #include "docctl/output.h"
 
-enum { CLIENT_PATIENCE_MS = 30000 };
+enum { CLIENT_TIMEOUT_MS = 30000 };
 
 /* A zeroed client connects when it is first used. */
 struct client {

@@ -46,7 +46,7 @@ struct dtls_server {
     struct dtls_settings settings;
     struct udp_socket *socket;
     struct dtls_context *context;
-    struct session *greeter; /* answers ClientHellos, and keeps nothing of them */
+    struct session *cookie_exchange; /* answers ClientHellos, and keeps nothing of them */
     struct pool handshakes, established;
 };
 
@@ -275,13 +275,13 @@ static void offer(struct session *session, const uint8_t *datagram, size_t len)
     ERR_clear_error();
 }
 
-static void greet(struct dtls_server *server, const struct udp_peer *peer, const uint8_t *hello,
-                  size_t len)
+static void on_client_hello(struct dtls_server *server, const struct udp_peer *peer,
+                            const uint8_t *hello, size_t len)
 {
-    if (!server->greeter)
-        server->greeter = session_new(server);
+    if (!server->cookie_exchange)
+        server->cookie_exchange = session_new(server);
 
-    struct session *session = server->greeter;
+    struct session *session = server->cookie_exchange;
     BIO_ADDR *unused = session ? BIO_ADDR_new() : NULL;
 
     if (!unused)
@@ -298,7 +298,7 @@ static void greet(struct dtls_server *server, const struct udp_peer *peer, const
         return;
     struct dtls_record record;
 
-    server->greeter = NULL;
+    server->cookie_exchange = NULL;
     dtls_record_next(&(struct doc_reader){ .buf = hello, .len = len }, &record);
     session->pipe.hello_number = record.number;
     memcpy(session->client_random, hello + RANDOM_POS, SSL3_RANDOM_SIZE);
@@ -338,7 +338,7 @@ static void on_datagram(void *user, const struct udp_peer *peer, uint8_t *datagr
         return;
     if (starts_client_hello(datagram, len) && !began_with(handshake, datagram)) {
         if (!began_with(session, datagram))
-            greet(server, peer, datagram, len);
+            on_client_hello(server, peer, datagram, len);
     } else if (handshake && (!session || belongs_to_handshake(datagram))) {
         offer(handshake, datagram, len);
         continue_handshake(handshake);
@@ -372,8 +372,8 @@ struct dtls_server *dtls_server_new(const struct dtls_settings *settings, struct
 /* Handshakes need their context, so they end with it. */
 static void replace_context(struct dtls_server *server, struct dtls_context *context)
 {
-    session_free(server->greeter);
-    server->greeter = NULL;
+    session_free(server->cookie_exchange);
+    server->cookie_exchange = NULL;
     pool_sweep(&server->handshakes, NULL);
     pool_sweep(&server->established, context);
     dtls_context_free(server->context);

@@ -27,7 +27,7 @@ static void respond_failure(struct resolver *resolver, const struct query *query
                      (struct provenance){ SOURCE_LOCAL, .failure = failure, .reason = reason });
 }
 
-static void ask_upstream(struct resolver *resolver, const struct flight_request *request,
+static void ask_upstream(struct resolver *resolver, const struct pending_request *request,
                          struct lookup **handle)
 {
     const struct query *query = request->query;
@@ -35,9 +35,9 @@ static void ask_upstream(struct resolver *resolver, const struct flight_request 
 
     resolver->statistics.cache_misses++;
     if (request->has_stale && all_down && !query->refresh) {
-        flight_refresh(resolver, request);
+        pending_refresh(resolver, request);
         respond_failure(resolver, query, request->key, FAILURE_UPSTREAM, "the upstream is down");
-    } else if (!flight_ask(resolver, request, handle)) {
+    } else if (!pending_ask(resolver, request, handle)) {
         log_limited(LOG_WARNING, "refused a lookup: too many are open, or memory is short");
         respond_failure(resolver, query, request->key, FAILURE_OVERLOAD,
                         "too many lookups are open");
@@ -49,8 +49,8 @@ static void ask_beyond_cache(struct resolver *resolver, const struct query *quer
                              struct lookup **handle)
 {
     struct route route = routes_find(resolver->routes, key->question.name);
-    struct flight_request request = { query, key, route.servers,
-                                      may_serve_stale(resolver, entry, query->for_device) };
+    struct pending_request request = { query, key, route.servers,
+                                       may_serve_stale(resolver, entry, query->for_device) };
 
     if (route.is_barred)
         respond_empty(resolver, query, key, DOC_DNS_NXDOMAIN);

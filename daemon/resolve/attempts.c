@@ -5,8 +5,8 @@
 struct attempt {
     LIST_ENTRY(attempt) link;
     struct attempts *owner;
-    struct server *server;        /* of the present routes */
-    const struct routes *carrier; /* the routes whose upstream holds the request */
+    struct server *server;       /* of the present routes */
+    const struct routes *holder; /* the routes whose upstream holds the request */
     struct upstream_request *request;
     uint64_t started_ms, overdue_ms; /* NEVER once its silence has been noted */
 };
@@ -52,9 +52,7 @@ static void start(struct attempts *attempts, struct server *server)
 {
     struct resolver *resolver = attempts->resolver;
     struct attempt *attempt = malloc(sizeof *attempt);
-    struct upstream_query query = { .on_reply = on_reply,
-                                    .user = attempt,
-                                    .taker = attempts->taker };
+    struct upstream_query query = { .on_reply = on_reply, .user = attempt, .flow = attempts->flow };
     struct error error;
 
     attempts->last_tried = server;
@@ -64,13 +62,13 @@ static void start(struct attempts *attempts, struct server *server)
     *attempt = (struct attempt){
         .owner = attempts,
         .server = server,
-        .carrier = resolver->routes,
+        .holder = resolver->routes,
         .started_ms = now_ms(),
     };
     /* Nobody waits for a server that is known to be down. */
     attempt->overdue_ms = server->health.state == UPSTREAM_DOWN
                               ? NEVER
-                              : attempt->started_ms + server->upstream->patience_ms;
+                              : attempt->started_ms + server->upstream->failover_ms;
     LIST_INSERT_HEAD(&attempts->open, attempt, link);
     query.on_trace = attempts->on_trace ? on_trace : NULL;
     attempt->request = server_ask(server, &attempts->key,
@@ -174,7 +172,7 @@ bool attempts_use(const struct attempts *attempts, const struct routes *routes)
     const struct attempt *attempt;
 
     LIST_FOREACH(attempt, &attempts->open, link)
-        if (attempt->carrier == routes)
+        if (attempt->holder == routes)
             return true;
     return false;
 }

@@ -11,7 +11,7 @@ struct attempts {
     void (*on_reply)(struct attempts *attempts, struct server *server,
                      const struct upstream_reply *reply);
     trace_fn *on_trace; /* or NULL; its user is this struct */
-    struct turn_taker taker;
+    struct flow flow;
     bool skip_down; /* a server has refused the name: those that are down are not worth a wait */
 
     bool is_hurried;

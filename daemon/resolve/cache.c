@@ -11,13 +11,13 @@ enum {
 
 enum { SLOT_OTHER, SLOT_AAAA, SLOT_COUNT };
 
-/* Describes one answer. Its bytes are the DNS header, the records and the validator. */
+/* Describes one answer. Its bytes are the DNS header, the records and the ETag. */
 struct slot {
     uint32_t stored_s;
     unsigned stored_ms : 10, ttl_s : TTL_BITS;
     uint16_t records_len;
     uint8_t origin;
-    unsigned validator_len : 4;
+    unsigned etag_len : 4;
     bool has_bytes : 1, is_live : 1; /* a removed answer's bytes stay until the block is remade */
     bool dnssec_ok : 1, checking_disabled : 1;
 };
@@ -81,8 +81,7 @@ bool cache_key_equal(const struct cache_key *a, const struct cache_key *b)
 
 static size_t slot_len(const struct slot *slot)
 {
-    return slot->has_bytes ? (size_t)DOC_DNS_HEADER_LEN + slot->records_len + slot->validator_len
-                           : 0;
+    return slot->has_bytes ? (size_t)DOC_DNS_HEADER_LEN + slot->records_len + slot->etag_len : 0;
 }
 
 static size_t slot_pos(const struct cache_block *block, size_t index)
@@ -135,12 +134,12 @@ static struct cache_entry *unpack(const struct cache_block *block, size_t index)
     memcpy(message + records_pos, records, slot->records_len);
     entry = (struct cache_entry){
         .item = { message, records_pos + slot->records_len, slot->ttl_s, slot->origin,
-                  .validator.len = slot->validator_len },
+                  .etag.len = slot->etag_len },
         .stored_ms = (uint64_t)slot->stored_s * 1000 + slot->stored_ms,
         .dnssec_ok = slot->dnssec_ok,
         .checking_disabled = slot->checking_disabled,
     };
-    memcpy(entry.item.validator.bytes, records + slot->records_len, slot->validator_len);
+    memcpy(entry.item.etag.bytes, records + slot->records_len, slot->etag_len);
     return &entry;
 }
 
@@ -154,7 +153,7 @@ static struct slot describe(const struct cache_key *key, const struct cache_item
         .records_len =
             (uint16_t)(item->len - DOC_DNS_HEADER_LEN - question_len(key->question.name)),
         .origin = item->origin,
-        .validator_len = item->validator.len & 0xfU,
+        .etag_len = item->etag.len & 0xfU,
         .has_bytes = true,
         .is_live = true,
         .dnssec_ok = key->dnssec_ok,
@@ -170,7 +169,7 @@ static void pack(struct cache_block *block, size_t index, const struct cache_ite
 
     memcpy(header, item->message, DOC_DNS_HEADER_LEN);
     memcpy(records, item->message + item->len - records_len, records_len);
-    memcpy(records + records_len, item->validator.bytes, item->validator.len);
+    memcpy(records + records_len, item->etag.bytes, item->etag.len);
 }
 
 static size_t live_count(const struct cache_block *block)

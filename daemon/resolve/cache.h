@@ -24,7 +24,7 @@ struct cache_item {
     size_t len;
     uint32_t ttl_s;
     uint8_t origin; /* the index of the upstream that gave it */
-    struct validator validator;
+    struct etag etag;
 };
 
 /* What was stored. Valid until the next call on any cache. */

@@ -9,7 +9,7 @@ struct resolver_statistics resolver_get_statistics(const struct resolver *resolv
 
     statistics.cache_entries = resolver->cache.entry_count;
     statistics.cache_bytes = resolver->cache.bytes;
-    statistics.in_flight = resolver->flights_by_key.count;
+    statistics.in_flight = resolver->pending_by_key.count;
     return statistics;
 }
 

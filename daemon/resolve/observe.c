@@ -65,7 +65,7 @@ static void take_answer(struct observer *observer, const struct clean_answer *cl
 
     observer->digest = digest_of(clean->message, clean->len);
     resolver->statistics.revalidated += reply->revalidated;
-    resolver_store(resolver, &observer->key, clean, observer->server->index, reply->validator);
+    resolver_store(resolver, &observer->key, clean, observer->server->index, reply->etag);
     if (before != 0 && before != observer->digest)
         resolver_invalidate(resolver);
 }

@@ -7,7 +7,7 @@
 /* RFC 8767 section 5: how long a client waits before an expired answer stands in. */
 enum { STALE_WAIT_MS = 1800 };
 
-struct flight_request {
+struct pending_request {
     const struct query *query;
     const struct cache_key *key;
     server_set servers; /* not empty */
@@ -15,14 +15,14 @@ struct flight_request {
 };
 
 /* As resolver_ask. False, with nothing done, when there is no room for the lookup. */
-bool flight_ask(struct resolver *resolver, const struct flight_request *request,
-                struct lookup **handle);
+bool pending_ask(struct resolver *resolver, const struct pending_request *request,
+                 struct lookup **handle);
 /* Brings the cache up to date, if there is room, with no lookup that waits for it. */
-void flight_refresh(struct resolver *resolver, const struct flight_request *request);
+void pending_refresh(struct resolver *resolver, const struct pending_request *request);
 
-/* Moves every flight to routes that have just replaced the earlier ones. Calls no client. */
-void flights_reroute(struct resolver *resolver);
-bool flights_use(const struct resolver *resolver, const struct routes *routes);
-void flights_free(struct resolver *resolver);
+/* Moves every pending query to routes that have just replaced the earlier ones. Calls no client. */
+void pending_reroute_all(struct resolver *resolver);
+bool pending_any_uses(const struct resolver *resolver, const struct routes *routes);
+void pending_free_all(struct resolver *resolver);
 
 #endif

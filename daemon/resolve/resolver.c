@@ -11,9 +11,9 @@
 enum { RETIRED_CHECK_MS = 1000 };
 
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
-                    const struct clean_answer *answer, uint8_t origin, struct validator validator)
+                    const struct clean_answer *answer, uint8_t origin, struct etag etag)
 {
-    struct cache_item item = { answer->message, answer->len, answer->ttl_s, origin, validator };
+    struct cache_item item = { answer->message, answer->len, answer->ttl_s, origin, etag };
 
     if (lifetime_s(resolver, answer->ttl_s, false) > 0)
         cache_store(&resolver->cache, key, &item, now_ms());
@@ -33,7 +33,7 @@ static void free_unused_routes(void *user)
     for (struct routes **link = &resolver->retired; *link;) {
         struct routes *routes = *link;
 
-        if (flights_use(resolver, routes)) {
+        if (pending_any_uses(resolver, routes)) {
             link = &routes->next_retired;
         } else {
             *link = routes->next_retired;
@@ -63,7 +63,7 @@ static void replace_routes(struct resolver *resolver, struct routes *routes)
     if (!old)
         return;
     cache_prune(&resolver->cache, reroute_entry, routes);
-    flights_reroute(resolver);
+    pending_reroute_all(resolver);
     for (size_t i = 0; i < old->count; i++)
         server_stop_probe(&old->servers[i]);
     old->next_retired = resolver->retired;
@@ -118,7 +118,7 @@ void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    flights_free(resolver);
+    pending_free_all(resolver);
     observers_free(resolver->observers);
     free_unused_routes(resolver);
     routes_free(resolver->routes);

@@ -119,10 +119,10 @@ struct upstream_request *server_ask(struct server *server, const struct cache_ke
 
     query.message = message;
     query.len = write_query(server, key, message);
-    if (cached && cached->item.origin == server->index && cached->item.validator.len > 0) {
+    if (cached && cached->item.origin == server->index && cached->item.etag.len > 0) {
         query.cached = cached->item.message;
         query.cached_len = cached->item.len;
-        query.validator = cached->item.validator;
+        query.etag = cached->item.etag;
     }
     server->health.queries++;
 

@@ -14,8 +14,8 @@ struct resolver {
     struct timer retired_timer;
     struct local_names *local;
     struct cache cache;
-    struct table flights_by_key;
-    LIST_HEAD(, flight) flights;
+    struct table pending_by_key;
+    LIST_HEAD(, pending_query) pending;
     struct quota quota;
     struct observers *observers;
     LIST_HEAD(, resolver_subscriber) subscribers;
@@ -30,7 +30,7 @@ static inline const struct resolver_config *resolver_settings(const struct resol
 
 /* Caches a complete answer for as long as it may be. */
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
-                    const struct clean_answer *answer, uint8_t origin, struct validator validator);
+                    const struct clean_answer *answer, uint8_t origin, struct etag etag);
 /* Tells the subscribers that answers given so far may be wrong. */
 void resolver_invalidate(struct resolver *resolver);
 

@@ -19,7 +19,7 @@ enum {
 
 /* The half of a search that looks for A, or for AAAA. */
 struct family_search {
-    struct locator *locator;
+    struct bootstrap *bootstrap;
     uint16_t type;
     size_t address_len;
     struct dns_call *call;
@@ -28,7 +28,7 @@ struct family_search {
     uint32_t ttl_s;
 };
 
-struct locator {
+struct bootstrap {
     const struct upstream_config *config;
     const struct uri *hop;
     void (*changed)(void *user);
@@ -48,17 +48,17 @@ struct locator {
     struct error failure;
 };
 
-static const struct address *server_address(const struct locator *locator)
+static const struct address *server_address(const struct bootstrap *bootstrap)
 {
-    return &locator->config->bootstrap.items[locator->server];
+    return &bootstrap->config->bootstrap.items[bootstrap->server];
 }
 
-static void note_failure(struct locator *locator, const char *cause)
+static void note_failure(struct bootstrap *bootstrap, const char *cause)
 {
     char server[ADDRESS_TEXT_MAX];
 
-    fail(&locator->failure, "cannot look up %s at %s: %s", locator->hop->host,
-         address_format(server_address(locator), server), cause);
+    fail(&bootstrap->failure, "cannot look up %s at %s: %s", bootstrap->hop->host,
+         address_format(server_address(bootstrap), server), cause);
 }
 
 static void collect(struct family_search *family, const uint8_t *msg, size_t len)
@@ -74,7 +74,7 @@ static void collect(struct family_search *family, const uint8_t *msg, size_t len
         if (!chain_ends_in(&chain, msg, &record) || record.rdata_len != family->address_len)
             continue;
         family->found[family->found_count++] = address_from_bytes(
-            msg + record.rdata_pos, record.rdata_len, family->locator->hop->port);
+            msg + record.rdata_pos, record.rdata_len, family->bootstrap->hop->port);
         if (record.ttl < family->ttl_s)
             family->ttl_s = record.ttl > TTL_MIN_S ? record.ttl : TTL_MIN_S;
     }
@@ -83,21 +83,21 @@ static void collect(struct family_search *family, const uint8_t *msg, size_t len
 static void on_result(void *user, const struct dns_result *result)
 {
     struct family_search *family = user;
-    struct locator *locator = family->locator;
+    struct bootstrap *bootstrap = family->bootstrap;
 
     family->call = NULL;
     if (result->message)
         collect(family, result->message, result->len);
-    note_failure(locator, result->message ? "the answer has no address" : result->failure);
-    if (!locator->families[0].call && !locator->families[1].call)
-        timer_after(&locator->timer, 0);
+    note_failure(bootstrap, result->message ? "the answer has no address" : result->failure);
+    if (!bootstrap->families[0].call && !bootstrap->families[1].call)
+        timer_after(&bootstrap->timer, 0);
     else if (family->found_count > 0)
-        timer_after(&locator->timer, OTHER_FAMILY_WAIT_MS);
+        timer_after(&bootstrap->timer, OTHER_FAMILY_WAIT_MS);
 }
 
 static void ask_for_family(struct family_search *family)
 {
-    struct locator *locator = family->locator;
+    struct bootstrap *bootstrap = family->bootstrap;
     struct doc_dns_question question = { .type = family->type, .rclass = DOC_DNS_CLASS_IN };
     uint8_t message[DOC_DNS_HEADER_LEN + sizeof question];
     struct doc_dns_builder builder;
@@ -105,158 +105,158 @@ static void ask_for_family(struct family_search *family)
 
     family->found_count = 0;
     family->ttl_s = TTL_MAX_S;
-    if (!doc_dns_name_from_text(question.name, locator->hop->host)) {
-        note_failure(locator, "that is no domain name");
+    if (!doc_dns_name_from_text(question.name, bootstrap->hop->host)) {
+        note_failure(bootstrap, "that is no domain name");
         return;
     }
     doc_dns_build_begin(&builder, message, sizeof message, 0, DOC_DNS_RD);
     doc_dns_build_question(&builder, &question);
 
-    struct dns_query query = { server_address(locator), message, builder.writer.len,
+    struct dns_query query = { server_address(bootstrap), message, builder.writer.len,
                                .on_result = on_result, .user = family };
 
-    family->call = dns_call_start(&locator->client, &query, &error);
+    family->call = dns_call_start(&bootstrap->client, &query, &error);
     if (!family->call)
-        note_failure(locator, error.text);
+        note_failure(bootstrap, error.text);
 }
 
-static void ask_server(struct locator *locator)
+static void ask_server(struct bootstrap *bootstrap)
 {
-    bool is_only_server = locator->config->bootstrap.count == 1;
+    bool is_only_server = bootstrap->config->bootstrap.count == 1;
 
-    locator->servers_asked++;
-    ask_for_family(&locator->families[0]);
-    ask_for_family(&locator->families[1]);
-    if (!locator->families[0].call && !locator->families[1].call)
-        timer_after(&locator->timer, 0);
+    bootstrap->servers_asked++;
+    ask_for_family(&bootstrap->families[0]);
+    ask_for_family(&bootstrap->families[1]);
+    if (!bootstrap->families[0].call && !bootstrap->families[1].call)
+        timer_after(&bootstrap->timer, 0);
     else if (!is_only_server)
-        timer_after(&locator->timer, SERVER_WAIT_MS);
+        timer_after(&bootstrap->timer, SERVER_WAIT_MS);
 }
 
-static void cancel_calls(struct locator *locator)
+static void cancel_calls(struct bootstrap *bootstrap)
 {
-    for (size_t i = 0; i < COUNT_OF(locator->families); i++) {
-        dns_call_cancel(locator->families[i].call);
-        locator->families[i].call = NULL;
+    for (size_t i = 0; i < COUNT_OF(bootstrap->families); i++) {
+        dns_call_cancel(bootstrap->families[i].call);
+        bootstrap->families[i].call = NULL;
     }
 }
 
 /* The families take turns, and the address in use stays in use if it is still among them. */
-static void adopt_found(struct locator *locator)
+static void adopt_found(struct bootstrap *bootstrap)
 {
-    struct address in_use = locator->learned[locator->current];
+    struct address in_use = bootstrap->learned[bootstrap->current];
     uint32_t ttl_s = TTL_MAX_S;
 
-    locator->addresses.count = locator->current = 0;
-    for (size_t i = 0; i < COUNT_OF(locator->learned); i++) {
-        const struct family_search *family = &locator->families[i % 2];
+    bootstrap->addresses.count = bootstrap->current = 0;
+    for (size_t i = 0; i < COUNT_OF(bootstrap->learned); i++) {
+        const struct family_search *family = &bootstrap->families[i % 2];
 
         if (i / 2 >= family->found_count)
             continue;
         if (in_use.sa.sa_family != AF_UNSPEC && address_equal(&family->found[i / 2], &in_use))
-            locator->current = locator->addresses.count;
-        locator->learned[locator->addresses.count++] = family->found[i / 2];
+            bootstrap->current = bootstrap->addresses.count;
+        bootstrap->learned[bootstrap->addresses.count++] = family->found[i / 2];
         if (family->ttl_s < ttl_s)
             ttl_s = family->ttl_s;
     }
-    locator->expires_ms = now_ms() + (uint64_t)ttl_s * 1000;
-    locator->failure.text[0] = '\0';
+    bootstrap->expires_ms = now_ms() + (uint64_t)ttl_s * 1000;
+    bootstrap->failure.text[0] = '\0';
 }
 
-static void on_server_done(struct locator *locator)
+static void on_server_done(struct bootstrap *bootstrap)
 {
-    size_t server_count = locator->config->bootstrap.count;
+    size_t server_count = bootstrap->config->bootstrap.count;
 
-    if (locator->families[0].call && locator->families[1].call)
-        note_failure(locator, "no reply");
-    cancel_calls(locator);
-    if (locator->families[0].found_count > 0 || locator->families[1].found_count > 0) {
-        adopt_found(locator);
+    if (bootstrap->families[0].call && bootstrap->families[1].call)
+        note_failure(bootstrap, "no reply");
+    cancel_calls(bootstrap);
+    if (bootstrap->families[0].found_count > 0 || bootstrap->families[1].found_count > 0) {
+        adopt_found(bootstrap);
     } else {
-        locator->server = (locator->server + 1) % server_count;
-        if (locator->servers_asked < server_count) {
-            ask_server(locator);
+        bootstrap->server = (bootstrap->server + 1) % server_count;
+        if (bootstrap->servers_asked < server_count) {
+            ask_server(bootstrap);
             return;
         }
     }
-    locator->searching = false;
-    locator->next_search_ms = now_ms() + SEARCH_GAP_MS;
-    locator->changed(locator->user);
+    bootstrap->searching = false;
+    bootstrap->next_search_ms = now_ms() + SEARCH_GAP_MS;
+    bootstrap->changed(bootstrap->user);
 }
 
 static void on_timer(void *user)
 {
-    struct locator *locator = user;
+    struct bootstrap *bootstrap = user;
 
-    if (locator->searching)
-        on_server_done(locator);
+    if (bootstrap->searching)
+        on_server_done(bootstrap);
     else
-        locator->changed(locator->user);
+        bootstrap->changed(bootstrap->user);
 }
 
-static bool should_search(const struct locator *locator)
+static bool should_search(const struct bootstrap *bootstrap)
 {
-    if (locator->config->addresses.count > 0 || locator->config->bootstrap.count == 0)
+    if (bootstrap->config->addresses.count > 0 || bootstrap->config->bootstrap.count == 0)
         return false;
-    return !locator->searching && now_ms() >= locator->expires_ms &&
-           now_ms() >= locator->next_search_ms;
+    return !bootstrap->searching && now_ms() >= bootstrap->expires_ms &&
+           now_ms() >= bootstrap->next_search_ms;
 }
 
-const struct address *locator_address(struct locator *locator, struct error *error)
+const struct address *bootstrap_address(struct bootstrap *bootstrap, struct error *error)
 {
-    if (should_search(locator)) {
-        locator->searching = true;
-        locator->servers_asked = 0;
-        timer_stop(&locator->timer);
-        ask_server(locator);
+    if (should_search(bootstrap)) {
+        bootstrap->searching = true;
+        bootstrap->servers_asked = 0;
+        timer_stop(&bootstrap->timer);
+        ask_server(bootstrap);
     }
-    if (locator->addresses.count > 0)
-        return &locator->addresses.items[locator->current];
+    if (bootstrap->addresses.count > 0)
+        return &bootstrap->addresses.items[bootstrap->current];
     /* A caller that waits would otherwise have no reason to ask again. */
-    if (!locator->searching)
-        timer_at(&locator->timer, locator->next_search_ms);
-    fail(error, "%s", locator->searching ? "" : locator->failure.text);
+    if (!bootstrap->searching)
+        timer_at(&bootstrap->timer, bootstrap->next_search_ms);
+    fail(error, "%s", bootstrap->searching ? "" : bootstrap->failure.text);
     return NULL;
 }
 
-void locator_advance(struct locator *locator)
+void bootstrap_advance(struct bootstrap *bootstrap)
 {
-    if (++locator->current < locator->addresses.count)
+    if (++bootstrap->current < bootstrap->addresses.count)
         return;
-    locator->current = 0;
-    locator->expires_ms = 0;
+    bootstrap->current = 0;
+    bootstrap->expires_ms = 0;
 }
 
-struct locator *locator_new(const struct upstream_config *config, void (*changed)(void *user),
-                            void *user)
+struct bootstrap *bootstrap_new(const struct upstream_config *config, void (*changed)(void *user),
+                                void *user)
 {
-    struct locator *locator = malloc(sizeof *locator);
+    struct bootstrap *bootstrap = malloc(sizeof *bootstrap);
 
-    if (!locator)
+    if (!bootstrap)
         return NULL;
-    *locator = (struct locator){
+    *bootstrap = (struct bootstrap){
         .config = config,
         .hop = config->proxy ? config->proxy : &config->uri,
         .changed = changed,
         .user = user,
         .addresses = config->addresses,
-        .families = { { .locator = locator, .type = DOC_DNS_AAAA, .address_len = 16 },
-                      { .locator = locator, .type = DOC_DNS_A, .address_len = 4 } },
-        .client.traffic = &locator->traffic,
+        .families = { { .bootstrap = bootstrap, .type = DOC_DNS_AAAA, .address_len = 16 },
+                      { .bootstrap = bootstrap, .type = DOC_DNS_A, .address_len = 4 } },
+        .client.traffic = &bootstrap->traffic,
     };
     if (config->addresses.count == 0)
-        locator->addresses.items = locator->learned;
-    if (timer_init(&locator->timer, on_timer, locator))
-        return locator;
-    free(locator);
+        bootstrap->addresses.items = bootstrap->learned;
+    if (timer_init(&bootstrap->timer, on_timer, bootstrap))
+        return bootstrap;
+    free(bootstrap);
     return NULL;
 }
 
-void locator_free(struct locator *locator)
+void bootstrap_free(struct bootstrap *bootstrap)
 {
-    if (!locator)
+    if (!bootstrap)
         return;
-    cancel_calls(locator);
-    timer_fini(&locator->timer);
-    free(locator);
+    cancel_calls(bootstrap);
+    timer_fini(&bootstrap->timer);
+    free(bootstrap);
 }

@@ -16,7 +16,7 @@ enum {
 
 struct dns_upstream {
     struct upstream base;
-    struct locator *locator;
+    struct bootstrap *bootstrap;
     struct dns_client client;
     LIST_HEAD(, dns_request) requests;
     struct timer silence; /* set while requests are open; every answer puts it off */
@@ -71,7 +71,7 @@ static void note_round_trip(struct dns_upstream *upstream, uint64_t sample_us)
 {
     upstream->rtt_us = upstream->rtt_us ? (7 * upstream->rtt_us + sample_us) / 8 : sample_us;
     upstream->base.rtt_ms = (uint32_t)(upstream->rtt_us / 1000 + 1);
-    upstream->base.patience_ms = PATIENCE_MIN_MS + PATIENCE_ROUND_TRIPS * upstream->base.rtt_ms;
+    upstream->base.failover_ms = PATIENCE_MIN_MS + PATIENCE_ROUND_TRIPS * upstream->base.rtt_ms;
 }
 
 static void note_answer(struct dns_upstream *upstream)
@@ -79,7 +79,7 @@ static void note_answer(struct dns_upstream *upstream)
     if (upstream->is_silent)
         timer_after(&upstream->early, 0);
     upstream->is_silent = false;
-    timer_after(&upstream->silence, upstream->base.patience_ms);
+    timer_after(&upstream->silence, upstream->base.failover_ms);
 }
 
 static void on_trace(void *user, const struct trace *datagram)
@@ -111,7 +111,7 @@ static void on_result(void *user, const struct dns_result *result);
 static bool request_send(struct dns_request *request, struct error *error)
 {
     struct dns_upstream *upstream = owner(request);
-    const struct address *server = locator_address(upstream->locator, error);
+    const struct address *server = bootstrap_address(upstream->bootstrap, error);
 
     if (!server)
         return error->text[0] == '\0';
@@ -127,13 +127,13 @@ static bool request_send(struct dns_request *request, struct error *error)
 /* Leaves the address that failed the request. False if there is no other to try. */
 static bool find_other_address(struct dns_request *request)
 {
-    struct locator *locator = owner(request)->locator;
+    struct bootstrap *bootstrap = owner(request)->bootstrap;
     struct error error;
-    const struct address *next = locator_address(locator, &error);
+    const struct address *next = bootstrap_address(bootstrap, &error);
 
     if (next && address_equal(next, &request->server)) {
-        locator_advance(locator);
-        next = locator_address(locator, &error);
+        bootstrap_advance(bootstrap);
+        next = bootstrap_address(bootstrap, &error);
     }
     return next && !address_equal(next, &request->server) &&
            ++request->addresses_tried < ADDRESSES_TRIED_MAX;
@@ -193,7 +193,7 @@ static void request_hurry(struct upstream_request *base)
     struct dns_upstream *upstream = owner(request);
 
     if (!upstream->is_silent || !request->call ||
-        (now_us() - request->sent_us) / 1000 < upstream->base.patience_ms)
+        (now_us() - request->sent_us) / 1000 < upstream->base.failover_ms)
         return;
     request->is_hurried = true;
     hurry_timer(&upstream->hurry, upstream->base.rtt_ms, &upstream->early);
@@ -220,9 +220,9 @@ static void on_silence(void *user)
 {
     struct dns_upstream *upstream = user;
 
-    timer_after(&upstream->silence, upstream->base.patience_ms);
+    timer_after(&upstream->silence, upstream->base.failover_ms);
     upstream->is_silent = true;
-    locator_advance(upstream->locator);
+    bootstrap_advance(upstream->bootstrap);
     send_all(upstream);
 }
 
@@ -239,7 +239,7 @@ request_start(struct upstream *base, const struct upstream_query *query, struct 
     *request = (struct dns_request){ .base.upstream = base, .query = *query };
     memcpy(request->message, query->message, query->len);
     if (LIST_EMPTY(&upstream->requests))
-        timer_after(&upstream->silence, base->patience_ms);
+        timer_after(&upstream->silence, base->failover_ms);
     LIST_INSERT_HEAD(&upstream->requests, request, link);
     if (request_send(request, error))
         return &request->base;
@@ -251,7 +251,7 @@ static void dns_upstream_free(struct upstream *base)
 {
     struct dns_upstream *upstream = CONTAINER_OF(base, struct dns_upstream, base);
 
-    locator_free(upstream->locator);
+    bootstrap_free(upstream->bootstrap);
     timer_fini(&upstream->silence);
     timer_fini(&upstream->early);
     free(upstream);
@@ -266,10 +266,10 @@ struct upstream *dns_upstream_new(const struct upstream_config *config, struct e
     if (upstream) {
         upstream->base.ops = &ops;
         upstream->base.protection = "none";
-        upstream->base.patience_ms = PATIENCE_MIN_MS;
+        upstream->base.failover_ms = PATIENCE_MIN_MS;
         upstream->client.traffic = &upstream->base.traffic;
-        upstream->locator = locator_new(config, send_all, upstream);
-        if (upstream->locator && timer_init(&upstream->silence, on_silence, upstream) &&
+        upstream->bootstrap = bootstrap_new(config, send_all, upstream);
+        if (upstream->bootstrap && timer_init(&upstream->silence, on_silence, upstream) &&
             timer_init(&upstream->early, start_early_calls, upstream))
             return &upstream->base;
         dns_upstream_free(&upstream->base);

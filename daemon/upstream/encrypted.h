@@ -65,7 +65,7 @@ struct carrier {
 struct encrypted {
     struct upstream upstream;
     const struct carrier *carrier;
-    struct locator *locator;
+    struct bootstrap *bootstrap;
     struct doc_pacing pacing;
     struct timer work, silence, pause, greeting;
     struct hurry hurry;
@@ -82,7 +82,7 @@ struct encrypted {
 
     struct table by_id;
     struct requests waiting, sent;
-    struct turns turns;
+    struct fair_queue turns;
     unsigned first_tries; /* requests that have been sent once and not timed out */
     unsigned tracers;
     uint16_t last_id;

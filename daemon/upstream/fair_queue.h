@@ -7,33 +7,33 @@
 
 #include <stdint.h>
 
-enum { TURN_SLOTS = 256 };
+enum { FLOW_SLOTS = 256 };
 
 /* Keyed hashes; the few that meet in a slot share their turns. */
-struct turn_taker {
+struct flow {
     uint16_t client, port;
 };
 
 /* Starts as all zeros. */
-struct turns {
+struct fair_queue {
     uint32_t count;
-    uint32_t client_last[TURN_SLOTS], port_last[TURN_SLOTS];
+    uint32_t client_last[FLOW_SLOTS], port_last[FLOW_SLOTS];
 };
 
 /* The next turn belongs to the highest claim. */
-static inline uint64_t turns_claim(const struct turns *turns, struct turn_taker taker)
+static inline uint64_t fair_queue_priority(const struct fair_queue *turns, struct flow flow)
 {
-    uint32_t client_wait = turns->count - turns->client_last[taker.client % TURN_SLOTS];
-    uint32_t port_wait = turns->count - turns->port_last[taker.port % TURN_SLOTS];
+    uint32_t client_wait = turns->count - turns->client_last[flow.client % FLOW_SLOTS];
+    uint32_t port_wait = turns->count - turns->port_last[flow.port % FLOW_SLOTS];
 
     return (uint64_t)client_wait << 32 | port_wait;
 }
 
-static inline void turns_take(struct turns *turns, struct turn_taker taker)
+static inline void fair_queue_serve(struct fair_queue *turns, struct flow flow)
 {
     turns->count++;
-    turns->client_last[taker.client % TURN_SLOTS] = turns->count;
-    turns->port_last[taker.port % TURN_SLOTS] = turns->count;
+    turns->client_last[flow.client % FLOW_SLOTS] = turns->count;
+    turns->port_last[flow.port % FLOW_SLOTS] = turns->count;
 }
 
 #endif

@@ -56,8 +56,8 @@ struct request *requests_next(const struct encrypted *e)
     if (!next || next->tries > 0)
         return next;
     TAILQ_FOREACH(request, &e->waiting, link)
-        if (turns_claim(&e->turns, request->query.taker) >
-            turns_claim(&e->turns, next->query.taker))
+        if (fair_queue_priority(&e->turns, request->query.flow) >
+            fair_queue_priority(&e->turns, next->query.flow))
             next = request;
     return next;
 }
@@ -66,7 +66,7 @@ void request_note_sent(struct request *request)
 {
     struct encrypted *e = owner_of(request);
 
-    turns_take(&e->turns, request->query.taker);
+    fair_queue_serve(&e->turns, request->query.flow);
     leave_queue(request);
     TAILQ_INSERT_TAIL(&e->sent, request, link);
     request->is_waiting = false;

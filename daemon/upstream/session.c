@@ -9,16 +9,16 @@ enum { DATAGRAMS_PER_WAKE_UP = 64 };
 
 static void update_estimates(struct encrypted *e)
 {
-    e->upstream.patience_ms = doc_pacing_patience_ms(&e->pacing, 0);
+    e->upstream.failover_ms = doc_pacing_failover_ms(&e->pacing, 0);
     e->upstream.rtt_ms = (e->pacing.smoothed_us + 999) / 1000;
 }
 
 static void watch_silence(struct encrypted *e)
 {
-    uint32_t patience_ms = e->upstream.patience_ms << !e->established;
+    uint32_t failover_ms = e->upstream.failover_ms << !e->established;
     uint64_t first_reply_ms = e->first_heard_ms ? e->first_heard_ms - e->opened_ms : UINT64_MAX;
 
-    timer_after(&e->silence, doc_pacing_silence_ms(patience_ms, e->failures, first_reply_ms));
+    timer_after(&e->silence, doc_pacing_silence_ms(failover_ms, e->failures, first_reply_ms));
 }
 
 void encrypted_wake(struct encrypted *e)
@@ -163,7 +163,7 @@ static bool ensure_session(struct encrypted *e)
 
     if (e->fd >= 0 || timer_is_set(&e->pause))
         return e->fd >= 0;
-    const struct address *server = locator_address(e->locator, &error);
+    const struct address *server = bootstrap_address(e->bootstrap, &error);
 
     if (!server && error.text[0])
         upstream_note_error(&e->upstream, "%s", error.text);
@@ -212,7 +212,7 @@ static void clear_away(struct encrypted *e)
     e->established = e->answered = e->probed = e->broken = e->untrusted = false;
     if (is_failure) {
         upstream_note_error(&e->upstream, "%s", e->problem.text);
-        locator_advance(e->locator);
+        bootstrap_advance(e->bootstrap);
         /* Without the pause, a closed port would be asked as fast as its ICMP errors come back. */
         timer_after(&e->pause,
                     doc_pacing_wait_ms(&e->pacing, ++e->failures, (uint8_t)random_u32()));
@@ -278,8 +278,8 @@ static void encrypted_free(struct upstream *upstream)
     struct encrypted *e = CONTAINER_OF(upstream, struct encrypted, upstream);
 
     close_session(e);
-    if (e->locator)
-        locator_free(e->locator);
+    if (e->bootstrap)
+        bootstrap_free(e->bootstrap);
     timer_fini(&e->work);
     timer_fini(&e->silence);
     timer_fini(&e->pause);
@@ -301,8 +301,8 @@ bool encrypted_init(struct encrypted *e, const struct carrier *carrier,
     TAILQ_INIT(&e->sent);
     doc_pacing_init(&e->pacing);
     update_estimates(e);
-    e->locator = locator_new(config, on_work, e);
-    return (e->locator && timer_init(&e->work, on_work, e) &&
+    e->bootstrap = bootstrap_new(config, on_work, e);
+    return (e->bootstrap && timer_init(&e->work, on_work, e) &&
             timer_init(&e->silence, on_silence, e) && timer_init(&e->pause, on_work, e) &&
             timer_init(&e->greeting, on_greeting, e)) ||
            fail(error, "out of memory");

@@ -7,7 +7,7 @@
 #include "daemon/upstream/fair_queue.h"
 
 /* Means something to the upstream that made it, and is kept with the cached answer. */
-struct validator {
+struct etag {
     uint8_t len; /* 0 for none */
     uint8_t bytes[15];
 };
@@ -18,7 +18,7 @@ struct upstream_reply {
     const uint8_t *message;
     size_t len;
     const char *failure; /* why there is none, in plain words */
-    struct validator validator;
+    struct etag etag;
     bool revalidated; /* the server confirmed the cached answer instead of sending it */
     bool more;        /* the request stays open, and more replies may follow */
 };
@@ -27,12 +27,12 @@ struct upstream_reply {
 struct upstream_query {
     const uint8_t *message; /* a DNS query with ID 0 and one question */
     size_t len;
-    /* An expired answer that this upstream gave with a validator, its TTLs not aged; or NULL. */
+    /* An expired answer that this upstream gave with an ETag, its TTLs not aged; or NULL. */
     const uint8_t *cached;
     size_t cached_len;
-    struct validator validator;
-    bool observe;            /* ask for changes too, where the transport can */
-    struct turn_taker taker; /* who asks */
+    struct etag etag;
+    bool observe;     /* ask for changes too, where the transport can */
+    struct flow flow; /* who asks */
     void (*on_reply)(void *user, const struct upstream_reply *reply);
     trace_fn *on_trace; /* or NULL */
     void *user;
@@ -56,7 +56,7 @@ struct upstream {
     const char *protection; /* "none", "OSCORE", "DTLS-PSK", "OSCORE in DTLS-PSK", ... */
     struct traffic traffic;
     uint32_t rtt_ms;         /* smoothed and rounded up; 0 until it is measured */
-    uint32_t patience_ms;    /* a silence longer than this suggests that the server is down */
+    uint32_t failover_ms;    /* a silence longer than this suggests that the server is down */
     struct error last_error; /* empty if there has been none */
     uint64_t last_error_ms;
 };

@@ -21,7 +21,7 @@ struct walk {
 
 struct answer {
     struct doc_subject question;
-    struct doc_span target; /* the end of the CNAME chain */
+    struct doc_field target; /* the end of the CNAME chain */
     uint32_t max_age, chain_ttl;
     struct walk walk;
     struct doc_entry entry;
@@ -30,7 +30,7 @@ struct answer {
 
 _Static_assert(sizeof(struct answer) <= sizeof(struct doc_answer), "doc_answer is too small");
 
-static size_t next_label(struct doc_span *name, const uint8_t **label)
+static size_t next_label(struct doc_field *name, const uint8_t **label)
 {
     if (DOC_WITH_CBOR && name->is_cbor)
         return doc_cbor_next_label(&name->at, label);
@@ -45,13 +45,13 @@ static bool same_letter(unsigned a, unsigned b)
 }
 
 /* A query in dns+cbor may get a classic response, so the formats of the two names can differ. */
-static bool same_name(const struct doc_span *first, const struct doc_span *second)
+static bool same_name(const struct doc_field *first, const struct doc_field *second)
 {
     if (!DOC_WITH_CBOR)
         return doc_dns_name_equal_at(first->at.buf, first->at.pos, second->at.buf, second->at.pos);
 
-    struct doc_span a = *first;
-    struct doc_span b = *second;
+    struct doc_field a = *first;
+    struct doc_field b = *second;
     for (;;) {
         const uint8_t *label_a = NULL;
         const uint8_t *label_b = NULL;
@@ -73,7 +73,7 @@ static bool begin_classic(struct doc_dns_parser *p, const struct doc_payload *me
     if (message->content_format != DOC_FORMAT_DNS ||
         !doc_dns_parse_begin(p, message->data, message->len))
         return false;
-    question->name = doc_classic_span(message->data, DOC_DNS_HEADER_LEN, message->len);
+    question->name = doc_classic_field(message->data, DOC_DNS_HEADER_LEN, message->len);
     question->type = p->qtype;
     question->rclass = p->qclass;
     return true;
@@ -134,11 +134,11 @@ static bool next_entry(struct answer *a)
             return false;
     } while (record.section != DOC_DNS_ANSWER);
 
-    a->entry.subject.name = doc_classic_span(p->reader.buf, record.name_pos, p->reader.len);
+    a->entry.subject.name = doc_classic_field(p->reader.buf, record.name_pos, p->reader.len);
     a->entry.subject.type = record.type;
     a->entry.subject.rclass = record.rclass;
     a->entry.ttl = record.ttl;
-    a->entry.data = doc_classic_span(p->reader.buf, record.rdata_pos, p->reader.pos);
+    a->entry.data = doc_classic_field(p->reader.buf, record.rdata_pos, p->reader.pos);
     return true;
 }
 

@@ -162,11 +162,11 @@ static void copy_name(struct doc_reader *r, struct doc_writer *out)
         last = is_at_reference(r) || r->buf[r->pos] == HEAD(DOC_CBOR_TEXT, 0);
 }
 
-static void read_name(struct doc_reader *r, struct doc_span *name)
+static void read_name(struct doc_reader *r, struct doc_field *name)
 {
     struct doc_writer nowhere = { .failed = true };
 
-    *name = (struct doc_span){ *r, true };
+    *name = (struct doc_field){ *r, true };
     copy_name(r, &nowhere);
 }
 
@@ -251,7 +251,7 @@ bool doc_cbor_expand_data(const struct doc_entry *entry, struct doc_writer *out)
 
 /* Records (section 3.2) */
 
-static void read_data(struct doc_reader *r, struct doc_span *data)
+static void read_data(struct doc_reader *r, struct doc_field *data)
 {
     data->is_cbor = !is_at(r, DOC_CBOR_BYTES);
     data->at = data->is_cbor ? enter(r, DOC_CBOR_ARRAY) : read_bytes(r);
@@ -261,13 +261,13 @@ static void read_classic_record(struct doc_reader *records, struct doc_entry *en
 {
     struct doc_reader r = read_bytes(records);
 
-    entry->subject.name = (struct doc_span){ r, false };
+    entry->subject.name = (struct doc_field){ r, false };
     doc_dns_name_read(&r, NULL);
     entry->subject.type = doc_reader_u16(&r);
     entry->subject.rclass = doc_reader_u16(&r);
     entry->ttl = doc_reader_u32(&r);
     size_t len = doc_reader_u16(&r);
-    entry->data = (struct doc_span){ r, false };
+    entry->data = (struct doc_field){ r, false };
     doc_reader_take(&r, len);
     leave(records, &r);
 }

@@ -5,25 +5,25 @@
 #include "src/dns/message.h"
 
 /* A name, or a record's data: it starts at the cursor, and the cursor's buffer is its message. */
-struct doc_span {
+struct doc_field {
     struct doc_reader at;
     bool is_cbor;
 };
 
 struct doc_subject {
-    struct doc_span name;
+    struct doc_field name;
     uint16_t type, rclass;
 };
 
 struct doc_entry {
     struct doc_subject subject;
     uint32_t ttl;
-    struct doc_span data;
+    struct doc_field data;
 };
 
-static inline struct doc_span doc_classic_span(const uint8_t *msg, size_t pos, size_t end)
+static inline struct doc_field doc_classic_field(const uint8_t *msg, size_t pos, size_t end)
 {
-    return (struct doc_span){ { msg, end, pos, false }, false };
+    return (struct doc_field){ { msg, end, pos, false }, false };
 }
 
 #endif

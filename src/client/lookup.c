@@ -97,7 +97,7 @@ enum doc_status doc_lookup_start(struct doc_client *client, struct doc_lookup *l
 
     begin_exchange(c, &l->exchange, &query, (uint8_t *)buf + query.len, cap - query.len);
     l->end_ms = now_ms + c->timeout_ms;
-    l->excuse = DOC_TIMEOUT;
+    l->last_error = DOC_TIMEOUT;
     l->status = DOC_WITH_CACHE ? consult_cache(c, &l->exchange, now_ms) : DOC_AGAIN;
     if (l->status == DOC_AGAIN)
         *link_to(c, NULL) = l;
@@ -136,6 +136,6 @@ void doc_lookup_advance(struct doc_client_state *c, struct doc_lookup_state *l,
         return;
     }
     l->phase = DOC_REQUEST_UNWRITTEN;
-    l->excuse = DOC_TIMEOUT;
+    l->last_error = DOC_TIMEOUT;
     l->due_ms = 0;
 }

@@ -5,7 +5,7 @@
 #include "src/client/state.h"
 
 /* After an empty ACK we wait 2^3 ACK timeouts for the response, and twice as long each time. */
-enum { PATIENCE_FIRST_SHIFT = 3, PATIENCE_DOUBLINGS_MAX = 8 };
+enum { SEPARATE_WAIT_FIRST_SHIFT = 3, SEPARATE_WAIT_DOUBLINGS_MAX = 8 };
 
 static void reply(struct doc_client_state *c, enum doc_coap_type type, uint16_t id)
 {
@@ -50,8 +50,9 @@ static void await_separate_response(const struct doc_client_state *c, struct doc
     if (l->phase != DOC_REQUEST_SENT)
         return;
     l->phase = DOC_REQUEST_SPENT;
-    l->due_ms = now_ms + ((uint32_t)c->ack_timeout_ms << (PATIENCE_FIRST_SHIFT + l->empty_acks));
-    if (l->empty_acks < PATIENCE_DOUBLINGS_MAX)
+    l->due_ms =
+        now_ms + ((uint32_t)c->ack_timeout_ms << (SEPARATE_WAIT_FIRST_SHIFT + l->empty_acks));
+    if (l->empty_acks < SEPARATE_WAIT_DOUBLINGS_MAX)
         l->empty_acks++;
 }
 
@@ -62,7 +63,7 @@ static void await_separate_response(const struct doc_client_state *c, struct doc
 static enum doc_status ignore(struct doc_lookup_state *l, enum doc_status reason)
 {
     l->phase = DOC_REQUEST_SPENT;
-    l->excuse = reason;
+    l->last_error = reason;
     return reason;
 }
 

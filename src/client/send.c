@@ -70,7 +70,7 @@ size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t
     for (struct doc_lookup_state *l = c->lookups; l; l = l->next) {
         if (now_ms < l->due_ms && now_ms < l->end_ms)
             continue;
-        enum doc_status status = now_ms < l->end_ms ? prepare(c, l, now_ms) : l->excuse;
+        enum doc_status status = now_ms < l->end_ms ? prepare(c, l, now_ms) : l->last_error;
         if (status == DOC_OK) {
             l->due_ms = now_ms + l->timer.wait_ms;
             *datagram = datagram_of(l);

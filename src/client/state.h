@@ -19,8 +19,8 @@ enum doc_request_phase {
  */
 struct doc_lookup_state {
     struct doc_lookup_state *next;
-    enum doc_status status; /* of the exchange; the answer is judged when it is read */
-    enum doc_status excuse; /* what to report if time runs out */
+    enum doc_status status;     /* of the exchange; the answer is judged when it is read */
+    enum doc_status last_error; /* what to report if time runs out */
     enum doc_request_phase phase;
     uint8_t empty_acks;
     struct doc_coap_header header;

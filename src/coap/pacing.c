@@ -3,7 +3,7 @@
 #define SAMPLE_MAX_US UINT32_C(120000000)
 #define MARGIN_MIN_US UINT32_C(10000)
 #define RTO_MAX_MS UINT32_C(60000)
-#define SILENCE_MAX_MS (PATIENCE_TIMEOUTS * RTO_MAX_MS)
+#define SILENCE_MAX_MS (FAILOVER_TIMEOUTS * RTO_MAX_MS)
 
 #define LOSS_ALL UINT32_C(65536)
 #define LOSS_CONGESTED (LOSS_ALL / 4 * 3)
@@ -11,7 +11,7 @@
 #define LOSS_MEMORY UINT32_C(32) /* tries */
 
 enum { STANDING_QUEUE_SAMPLES = 8, NEW_ROUTE_SAMPLES = 128 };
-enum { PATIENCE_MIN_MS = 1000, PATIENCE_TIMEOUTS = 3, SILENCE_DOUBLINGS_MAX = 3 };
+enum { FAILOVER_MIN_MS = 1000, FAILOVER_TIMEOUTS = 3, SILENCE_DOUBLINGS_MAX = 3 };
 
 static uint32_t larger(uint32_t a, uint32_t b)
 {
@@ -108,22 +108,22 @@ uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uin
     return try_number > 1 ? wait_ms + wait_ms * random / 2048 : wait_ms;
 }
 
-uint32_t doc_pacing_patience_ms(const struct doc_pacing *p, uint32_t extra_ms)
+uint32_t doc_pacing_failover_ms(const struct doc_pacing *p, uint32_t extra_ms)
 {
-    return larger(PATIENCE_TIMEOUTS * doc_pacing_timeout_ms(p) + extra_ms, PATIENCE_MIN_MS);
+    return larger(FAILOVER_TIMEOUTS * doc_pacing_timeout_ms(p) + extra_ms, FAILOVER_MIN_MS);
 }
 
 /*
  * The wait grows, so that a link far slower than we thought gets the time to show it. Once this
  * session has shown how slow it is, a longer one would only delay the recovery from an outage.
  */
-uint32_t doc_pacing_silence_ms(uint32_t patience_ms, unsigned failures, uint64_t first_reply_ms)
+uint32_t doc_pacing_silence_ms(uint32_t failover_ms, unsigned failures, uint64_t first_reply_ms)
 {
     unsigned doublings = failures < SILENCE_DOUBLINGS_MAX ? failures : SILENCE_DOUBLINGS_MAX;
-    uint64_t wait_ms = (uint64_t)patience_ms << doublings;
+    uint64_t wait_ms = (uint64_t)failover_ms << doublings;
 
     if (first_reply_ms < wait_ms) {
-        uint64_t enough_ms = patience_ms + PATIENCE_TIMEOUTS * first_reply_ms;
+        uint64_t enough_ms = failover_ms + FAILOVER_TIMEOUTS * first_reply_ms;
 
         wait_ms = enough_ms < wait_ms ? enough_ms : wait_ms;
     }

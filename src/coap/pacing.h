@@ -41,11 +41,11 @@ bool doc_pacing_is_noise(const struct doc_pacing *p, unsigned lost);
 /* How long to wait after the given try, counted from 1. Never less than the timeout. */
 uint32_t doc_pacing_wait_ms(const struct doc_pacing *p, unsigned try_number, uint8_t random);
 /* A longer silence suggests that the server is down. `extra_ms` allows for others' timers. */
-uint32_t doc_pacing_patience_ms(const struct doc_pacing *p, uint32_t extra_ms);
+uint32_t doc_pacing_failover_ms(const struct doc_pacing *p, uint32_t extra_ms);
 /*
  * How long a session may be silent after `failures` others have failed. `first_reply_ms` is how
  * long it took to be heard from, or UINT64_MAX if it has not been.
  */
-uint32_t doc_pacing_silence_ms(uint32_t patience_ms, unsigned failures, uint64_t first_reply_ms);
+uint32_t doc_pacing_silence_ms(uint32_t failover_ms, unsigned failures, uint64_t first_reply_ms);
 
 #endif

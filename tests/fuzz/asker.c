@@ -18,7 +18,7 @@ static struct asker {
     } lookups[LOOKUP_COUNT];
     struct {
         struct piece message;
-        struct validator validator;
+        struct etag etag;
     } cached[3]; /* by the name's first letter */
 } asker;
 
@@ -56,7 +56,7 @@ static void on_reply(void *user, const struct upstream_reply *reply)
         CHECK(doc_dns_answers(reply->message, reply->len, lookup->query.bytes, lookup->query.len));
         records_each(reply->message, reply->len, DOC_DNS_ANSWER, add_record, &outcome);
         asker.cached[outcome.letter - 'a'].message = piece_of(reply->message, reply->len);
-        asker.cached[outcome.letter - 'a'].validator = reply->validator;
+        asker.cached[outcome.letter - 'a'].etag = reply->etag;
     } else {
         CHECK(!reply->more && reply->failure[0] && is_printable(reply->failure));
     }
@@ -94,7 +94,7 @@ static void start(size_t index, const char *name, uint8_t manner)
         .len = query.len,
         .cached = asker.cached[name[0] - 'a'].message.bytes,
         .cached_len = asker.cached[name[0] - 'a'].message.len,
-        .validator = asker.cached[name[0] - 'a'].validator,
+        .etag = asker.cached[name[0] - 'a'].etag,
         .observe = (manner & OBSERVES) && asker.upstream->config->observe.count > 0,
         .on_reply = on_reply,
         .on_trace = manner & TRACES ? on_trace : NULL,

@@ -22,7 +22,7 @@ struct upstream *upstream_new(const struct upstream_config *config, struct error
 
     (void)error;
     CHECK(upstream);
-    *upstream = (struct upstream){ .config = config, .protection = "none", .patience_ms = 2000 };
+    *upstream = (struct upstream){ .config = config, .protection = "none", .failover_ms = 2000 };
     return upstream;
 }
 

@@ -57,7 +57,7 @@ static void assert_is_answer(const struct cache_entry *entry, struct cache_key k
     assert_int_equal(entry->item.ttl_s, ttl_s);
     assert_int_equal(entry->item.len, write_answer(&key, ttl_s, message));
     assert_memory_equal(entry->item.message, message, entry->item.len);
-    assert_memory_equal(entry->item.validator.bytes, "etag", 4);
+    assert_memory_equal(entry->item.etag.bytes, "etag", 4);
 }
 
 static const struct cache_entry *find(struct cache *cache, struct cache_key key)
@@ -65,7 +65,7 @@ static const struct cache_entry *find(struct cache *cache, struct cache_key key)
     return cache_find(cache, &key);
 }
 
-static void an_entry_keeps_its_age_origin_and_validator(void **state)
+static void an_entry_keeps_its_age_origin_and_etag(void **state)
 {
     struct cache cache;
 
@@ -81,8 +81,8 @@ static void an_entry_keeps_its_age_origin_and_validator(void **state)
     assert_int_equal(entry->item.origin, 3);
     assert_int_equal(cache_entry_age_s(entry, 65499), 59);
     assert_int_equal(cache_entry_age_s(entry, 65500), 60);
-    assert_int_equal(entry->item.validator.len, 4);
-    assert_memory_equal(entry->item.validator.bytes, "etag", 4);
+    assert_int_equal(entry->item.etag.len, 4);
+    assert_memory_equal(entry->item.etag.bytes, "etag", 4);
     cache_clear(&cache);
 }
 
@@ -238,7 +238,7 @@ static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_entry_keeps_its_age_origin_and_validator),
+        cmocka_unit_test(an_entry_keeps_its_age_origin_and_etag),
         cmocka_unit_test(keys_stay_apart_even_when_their_hashes_meet),
         cmocka_unit_test(the_least_recently_used_go_first),
         cmocka_unit_test(a_cache_of_no_size_holds_nothing),

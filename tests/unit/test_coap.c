@@ -202,9 +202,9 @@ static void the_wait_on_a_silent_session_grows_up_to_a_bound(void **state)
     /* One very late answer must not make a dead session last for most of an hour. */
     doc_pacing_init(&p);
     doc_pacing_answered(&p, UINT64_C(27000000));
-    uint32_t patience_ms = doc_pacing_patience_ms(&p, 0);
+    uint32_t failover_ms = doc_pacing_failover_ms(&p, 0);
 
-    assert_int_equal(doc_pacing_silence_ms(2 * patience_ms, 3, UINT64_MAX), 180000);
+    assert_int_equal(doc_pacing_silence_ms(2 * failover_ms, 3, UINT64_MAX), 180000);
 }
 
 /* A 50 ms link on which `lost` of every ten tries time out. */

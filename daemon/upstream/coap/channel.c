@@ -37,7 +37,7 @@ struct channel_request {
     unsigned try_number; /* within the present step */
     unsigned excused;    /* of those tries, how many did not lengthen the wait */
     uint64_t retry_ms;
-    struct turn_taker taker;
+    struct flow flow;
 };
 
 TAILQ_HEAD(request_queue, channel_request);
@@ -47,7 +47,7 @@ struct channel {
     struct doc_pacing pacing;
     struct link link;
     struct tries tries;
-    struct turns turns;
+    struct fair_queue turns;
     struct timer pump;
     LIST_HEAD(, channel_request) requests;
     struct request_queue queues[STATE_COUNT];
@@ -194,14 +194,14 @@ static struct channel_request *take_turn(struct channel *channel)
     uint64_t highest = 0;
 
     TAILQ_FOREACH(request, &channel->queues[QUEUED], in_state) {
-        uint64_t claim = turns_claim(&channel->turns, request->taker);
+        uint64_t claim = fair_queue_priority(&channel->turns, request->flow);
 
         if (claim > highest) {
             highest = claim;
             next = request;
         }
     }
-    turns_take(&channel->turns, next->taker);
+    fair_queue_serve(&channel->turns, next->flow);
     return next;
 }
 
@@ -426,9 +426,9 @@ uint32_t channel_round_trip_ms(const struct channel *channel)
     return (channel->pacing.smoothed_us + 999) / 1000;
 }
 
-uint32_t channel_patience_ms(const struct channel *channel)
+uint32_t channel_failover_ms(const struct channel *channel)
 {
-    return link_patience_ms(&channel->link);
+    return link_failover_ms(&channel->link);
 }
 
 bool channel_was_refused(const struct channel *channel)
@@ -463,9 +463,9 @@ struct channel_request *channel_request_new(struct channel *channel,
     return request;
 }
 
-void channel_request_set_taker(struct channel_request *request, struct turn_taker taker)
+void channel_request_set_flow(struct channel_request *request, struct flow flow)
 {
-    request->taker = taker;
+    request->flow = flow;
 }
 
 void channel_request_hurry(struct channel_request *request)

@@ -62,7 +62,7 @@ void channel_resend(struct channel *channel);
 /* Smoothed; 0 until it is measured. */
 uint32_t channel_round_trip_ms(const struct channel *channel);
 /* A silence longer than this suggests that the server is down. */
-uint32_t channel_patience_ms(const struct channel *channel);
+uint32_t channel_failover_ms(const struct channel *channel);
 /* For on_unreachable: the cause is an error, such as a closed port, and not mere silence. */
 bool channel_was_refused(const struct channel *channel);
 /* For on_unreachable: the cause is the server's certificate, which waiting will not mend. */
@@ -73,7 +73,7 @@ struct channel_request *channel_request_new(struct channel *channel,
                                             const struct channel_request_ops *ops,
                                             trace_fn *on_trace, void *user);
 /* Says whose turns the request uses while the window is full. */
-void channel_request_set_taker(struct channel_request *request, struct turn_taker taker);
+void channel_request_set_flow(struct channel_request *request, struct flow flow);
 /* Somebody has begun to wait for it: in an outage, the next try comes early. */
 void channel_request_hurry(struct channel_request *request);
 /* From within `read`: traces the response, given the shares that only the owner can know. */

@@ -1,9 +1,9 @@
 #include "daemon/upstream/coap/link.h"
 
-uint32_t link_patience_ms(const struct link *link)
+uint32_t link_failover_ms(const struct link *link)
 {
     /* Standard timers repeat a message after 2 to 3 s, and again after 4 to 6. */
-    return doc_pacing_patience_ms(link->pacing, link->settings->confirmable ? 4000 : 0);
+    return doc_pacing_failover_ms(link->pacing, link->settings->confirmable ? 4000 : 0);
 }
 
 static void watch_silence(struct link *link, unsigned factor)
@@ -12,7 +12,7 @@ static void watch_silence(struct link *link, unsigned factor)
                                   ? link->first_heard_ms - link->opened_ms
                                   : UINT64_MAX;
 
-    timer_after(&link->silence, doc_pacing_silence_ms(factor * link_patience_ms(link),
+    timer_after(&link->silence, doc_pacing_silence_ms(factor * link_failover_ms(link),
                                                       link->failures, first_reply_ms));
 }
 

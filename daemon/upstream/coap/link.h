@@ -51,6 +51,6 @@ void link_hurry(struct link *link);
 /* A response that counts came on this session. */
 void link_answered(struct link *link, struct session *session);
 
-uint32_t link_patience_ms(const struct link *link);
+uint32_t link_failover_ms(const struct link *link);
 
 #endif

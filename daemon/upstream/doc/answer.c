@@ -7,17 +7,16 @@
 #include "daemon/upstream/doc/doc.h"
 #include "src/dns/ttl.h"
 
-/* A validator is the Max-Age that was added, then the ETag. */
+/* What is kept as the ETag: the Max-Age that was added, then the option. */
 enum { MAX_AGE_LEN = 4 };
 
 void held_answer_set(struct held_answer *held, const uint8_t *message, size_t len,
-                     const struct validator *validator)
+                     const struct etag *etag)
 {
-    struct doc_reader r = { .buf = validator->bytes, .len = validator->len };
+    struct doc_reader r = { .buf = etag->bytes, .len = etag->len };
 
     held_answer_fini(held);
-    if (!message || validator->len <= MAX_AGE_LEN ||
-        validator->len > MAX_AGE_LEN + DOC_COAP_ETAG_MAX)
+    if (!message || etag->len <= MAX_AGE_LEN || etag->len > MAX_AGE_LEN + DOC_COAP_ETAG_MAX)
         return;
     held->message = malloc(len);
     if (!held->message)
@@ -35,16 +34,16 @@ void held_answer_fini(struct held_answer *held)
     *held = (struct held_answer){ 0 };
 }
 
-static struct validator make_validator(const struct doc_etag *etag, uint32_t max_age)
+static struct etag make_etag(const struct doc_etag *etag, uint32_t max_age)
 {
-    struct validator validator = { 0 };
+    struct etag kept = { 0 };
 
     if (etag->len > 0) {
-        doc_store_u32(validator.bytes, max_age);
-        memcpy(validator.bytes + MAX_AGE_LEN, etag->bytes, etag->len);
-        validator.len = (uint8_t)(MAX_AGE_LEN + etag->len);
+        doc_store_u32(kept.bytes, max_age);
+        memcpy(kept.bytes + MAX_AGE_LEN, etag->bytes, etag->len);
+        kept.len = (uint8_t)(MAX_AGE_LEN + etag->len);
     }
-    return validator;
+    return kept;
 }
 
 static bool to_classic(const struct doc_exchange *x, const uint8_t *query, size_t query_len,
@@ -103,7 +102,7 @@ bool doc_answer_read(const struct doc_exchange *x, const uint8_t *query, size_t 
     }
     *reply = (struct upstream_reply){ .message = message,
                                       .len = out.len,
-                                      .validator = make_validator(&x->etag, x->max_age),
+                                      .etag = make_etag(&x->etag, x->max_age),
                                       .revalidated = x->code == DOC_COAP_VALID };
     return true;
 }

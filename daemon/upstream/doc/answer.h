@@ -13,9 +13,9 @@ struct held_answer {
     struct doc_etag etag;
 };
 
-/* Holds nothing if the validator is empty or memory is short. */
+/* Holds nothing if the ETag is empty or memory is short. */
 void held_answer_set(struct held_answer *held, const uint8_t *message, size_t len,
-                     const struct validator *validator);
+                     const struct etag *etag);
 void held_answer_fini(struct held_answer *held);
 
 /* Fills the reply, whose message stays valid until the next call. `query` is the classic one. */

@@ -26,10 +26,10 @@ static const struct address *get_address(void *user, bool next)
     struct error error;
 
     if (next) {
-        locator_advance(doc->locator);
+        bootstrap_advance(doc->bootstrap);
         return NULL;
     }
-    const struct address *address = locator_address(doc->locator, &error);
+    const struct address *address = bootstrap_address(doc->bootstrap, &error);
 
     if (!address && error.text[0])
         upstream_note_error(&doc->upstream, "%s", error.text);
@@ -53,7 +53,7 @@ static void on_answer(void *user)
     doc->ignored_ms = 0;
     doc->protection.silences = 0;
     doc->upstream.rtt_ms = channel_round_trip_ms(doc->channel);
-    doc->upstream.patience_ms = channel_patience_ms(doc->channel);
+    doc->upstream.failover_ms = channel_failover_ms(doc->channel);
 }
 
 static void resume(void *user)
@@ -103,8 +103,8 @@ static void doc_free(struct upstream *upstream)
     struct doc_upstream *doc = CONTAINER_OF(upstream, struct doc_upstream, upstream);
 
     channel_free(doc->channel);
-    if (doc->locator)
-        locator_free(doc->locator);
+    if (doc->bootstrap)
+        bootstrap_free(doc->bootstrap);
     protection_fini(&doc->protection);
     free(doc);
 }
@@ -127,8 +127,8 @@ static bool open_parts(struct doc_upstream *doc, const struct upstream_config *c
     };
 
     doc->channel = channel_new(&settings, error);
-    doc->locator = locator_new(config, resume, doc);
-    return (doc->channel && doc->locator && protection_init(doc, config)) ||
+    doc->bootstrap = bootstrap_new(config, resume, doc);
+    return (doc->channel && doc->bootstrap && protection_init(doc, config)) ||
            fail(error, "out of memory");
 }
 

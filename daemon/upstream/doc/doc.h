@@ -11,7 +11,7 @@ struct doc_upstream {
     struct upstream upstream;
     struct doc_endpoint endpoint;
     struct channel *channel;
-    struct locator *locator;
+    struct bootstrap *bootstrap;
     struct protection protection;
     uint64_t ignored_ms;      /* when a response last was; 0 if an answer has come since */
     uint64_t cbor_refused_ms; /* 0 if it has not been */

@@ -10,7 +10,7 @@
 
 enum { QUERY_MAX = 512, CBOR_REFUSAL_KEPT_MS = 24 * 3600 * 1000 };
 
-struct doc_request {
+struct doc_upstream_request {
     struct upstream_request request;
     struct doc_upstream *doc;
     struct channel_request *carrier;
@@ -23,7 +23,7 @@ struct doc_request {
     uint8_t bytes[]; /* the classic query, then as much room for its CBOR form */
 };
 
-static void request_free(struct doc_request *r)
+static void request_free(struct doc_upstream_request *r)
 {
     if (r->carrier)
         channel_request_end(r->carrier);
@@ -33,16 +33,17 @@ static void request_free(struct doc_request *r)
     free(r);
 }
 
-static enum channel_verdict finish(struct doc_request *r, const struct upstream_reply *reply)
+static enum channel_verdict finish(struct doc_upstream_request *r,
+                                   const struct upstream_reply *reply)
 {
-    struct doc_request ended = *r;
+    struct doc_upstream_request ended = *r;
 
     request_free(r);
     ended.on_reply(ended.user, reply);
     return CHANNEL_ENDED;
 }
 
-static enum channel_verdict give_up(struct doc_request *r, const char *why)
+static enum channel_verdict give_up(struct doc_upstream_request *r, const char *why)
 {
     upstream_note_error(&r->doc->upstream, "%s", why);
     return finish(r, &(struct upstream_reply){ .failure = why });
@@ -55,7 +56,7 @@ static bool wants_cbor(const struct doc_upstream *doc)
 }
 
 /* Starts the exchange, or starts it over. Answers to earlier tries no longer count. */
-static void begin_exchange(struct doc_request *r, bool observe)
+static void begin_exchange(struct doc_upstream_request *r, bool observe)
 {
     struct doc_exchange *x = &r->exchange;
     struct doc_writer cbor = { .buf = r->bytes + r->query_len, .cap = r->query_len };
@@ -110,7 +111,7 @@ static size_t security_share(const struct doc_attempt *attempt, struct doc_coap_
 static size_t write_try(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
                         struct doc_attempt *attempt, struct trace *layers)
 {
-    struct doc_request *r = user;
+    struct doc_upstream_request *r = user;
     struct doc_writer w = { .buf = out, .cap = cap };
     struct doc_coap_message written;
     struct error why;
@@ -126,7 +127,7 @@ static size_t write_try(void *user, const struct doc_coap_header *header, uint8_
     return w.len;
 }
 
-static enum channel_verdict deliver(struct doc_request *r)
+static enum channel_verdict deliver(struct doc_upstream_request *r)
 {
     struct upstream_reply reply;
     struct error why;
@@ -137,7 +138,7 @@ static enum channel_verdict deliver(struct doc_request *r)
     if (!r->exchange.observing)
         return finish(r, &reply);
     /* Later notifications may confirm this answer instead of repeating it. */
-    held_answer_set(&r->held, reply.message, reply.len, &reply.validator);
+    held_answer_set(&r->held, reply.message, reply.len, &reply.etag);
     r->exchange.cached = r->held.etag;
     reply.more = true;
     r->on_reply(r->user, &reply); /* may cancel the request */
@@ -150,7 +151,7 @@ static bool refuses_cbor(const struct doc_exchange *x)
            (x->code == DOC_COAP_UNSUPPORTED_FORMAT || x->code == DOC_COAP_NOT_ACCEPTABLE);
 }
 
-static enum channel_verdict fall_back_to_classic(struct doc_request *r)
+static enum channel_verdict fall_back_to_classic(struct doc_upstream_request *r)
 {
     if (wants_cbor(r->doc))
         log_line(LOG_NOTICE, "%s: the server does not take dns+cbor; using the classic format",
@@ -180,7 +181,7 @@ static void make_room(struct doc_exchange *x, size_t payload_len)
 static enum channel_verdict read_response(void *user, const struct doc_attempt *attempt,
                                           const struct doc_coap_message *response)
 {
-    struct doc_request *r = user;
+    struct doc_upstream_request *r = user;
     struct doc_exchange *x = &r->exchange;
     struct error why;
 
@@ -203,7 +204,7 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
 
 static void on_unreachable(void *user, const char *why)
 {
-    struct doc_request *r = user;
+    struct doc_upstream_request *r = user;
 
     /* An observation ends with its session, and its owner must start another. */
     if (channel_distrusts_server(r->doc->channel) || r->exchange.observing)
@@ -212,7 +213,7 @@ static void on_unreachable(void *user, const char *why)
 
 static void on_trace(void *user, const struct trace *datagram)
 {
-    struct doc_request *r = user;
+    struct doc_upstream_request *r = user;
 
     r->on_trace(r->user, datagram);
 }
@@ -221,7 +222,8 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
                                            const struct upstream_query *query, struct error *error)
 {
     static const struct channel_request_ops ops = { write_try, read_response, on_unreachable };
-    struct doc_request *r = query->len <= QUERY_MAX ? calloc(1, sizeof *r + 2 * query->len) : NULL;
+    struct doc_upstream_request *r =
+        query->len <= QUERY_MAX ? calloc(1, sizeof *r + 2 * query->len) : NULL;
 
     if (!r) {
         fail(error, "no room for the query");
@@ -235,11 +237,11 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
     memcpy(r->bytes, query->message, query->len);
     /* With an ETag the request would differ from other members', and miss their proxy's cache. */
     if (!r->doc->endpoint.group)
-        held_answer_set(&r->held, query->cached, query->cached_len, &query->validator);
+        held_answer_set(&r->held, query->cached, query->cached_len, &query->etag);
     begin_exchange(r, query->observe);
     r->carrier = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
     if (r->carrier) {
-        channel_request_set_taker(r->carrier, query->taker);
+        channel_request_set_flow(r->carrier, query->flow);
         return &r->request;
     }
     request_free(r);
@@ -249,10 +251,10 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
 
 void doc_request_cancel(struct upstream_request *request)
 {
-    request_free(CONTAINER_OF(request, struct doc_request, request));
+    request_free(CONTAINER_OF(request, struct doc_upstream_request, request));
 }
 
 void doc_request_hurry(struct upstream_request *request)
 {
-    channel_request_hurry(CONTAINER_OF(request, struct doc_request, request)->carrier);
+    channel_request_hurry(CONTAINER_OF(request, struct doc_upstream_request, request)->carrier);
 }

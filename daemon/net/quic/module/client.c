@@ -95,11 +95,11 @@ static int on_servers_id(ngtcp2_conn *conn, ngtcp2_connection_id_status_type typ
     return NGTCP2_ERR_CALLBACK_FAILURE;
 }
 
-static void draw_blueprint(struct blueprint *plan, const struct quic_client *client)
+static void choose_parameters(struct connection_parameters *plan, const struct quic_client *client)
 {
     const struct keepsake *keepsake = &client->keepsake;
 
-    blueprint_init(plan, client->datagrams);
+    connection_parameters_init(plan, client->datagrams);
     plan->callbacks.client_initial = ngtcp2_crypto_client_initial_cb;
     plan->callbacks.recv_retry = ngtcp2_crypto_recv_retry_cb;
     plan->callbacks.get_new_connection_id = no_connection_id;
@@ -128,9 +128,9 @@ static bool open_connection(struct quic_client *client, const struct udp_peer *p
     struct quic_connection *c = &client->connection;
     ngtcp2_cid theirs = { .datalen = FIRST_ID_LEN }, ours = { .datalen = 0 };
     ngtcp2_path path = path_of(peer);
-    struct blueprint plan;
+    struct connection_parameters plan;
 
-    draw_blueprint(&plan, client);
+    choose_parameters(&plan, client);
     random_bytes(theirs.data, theirs.datalen);
     c->settings = &client->settings;
     c->user = client->settings.user;

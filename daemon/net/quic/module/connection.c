@@ -53,7 +53,7 @@ static int on_handshake_completed(ngtcp2_conn *conn, void *user)
     return messages_announce(c, QUIC_ESTABLISHED, 0, 0);
 }
 
-void blueprint_init(struct blueprint *plan, bool datagrams)
+void connection_parameters_init(struct connection_parameters *plan, bool datagrams)
 {
     plan->callbacks = (ngtcp2_callbacks){
         .recv_crypto_data = ngtcp2_crypto_recv_crypto_data_cb,
@@ -228,9 +228,9 @@ void connection_fini(struct quic_connection *c)
     tls_context_unref(c->context);
     timer_fini(&c->timer);
     messages_forget(c);
-    for (struct parcel *parcel = STAILQ_FIRST(&c->events), *next; parcel; parcel = next) {
-        next = STAILQ_NEXT(parcel, link);
-        free(parcel);
+    for (struct queued_message *queued = STAILQ_FIRST(&c->events), *next; queued; queued = next) {
+        next = STAILQ_NEXT(queued, link);
+        free(queued);
     }
 }
 

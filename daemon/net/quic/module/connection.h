@@ -21,8 +21,8 @@ enum {
 };
 
 /* An event on its way to the owner, or a datagram on its way out. */
-struct parcel {
-    STAILQ_ENTRY(parcel) link;
+struct queued_message {
+    STAILQ_ENTRY(queued_message) link;
     enum quic_event_kind kind;
     uint64_t tag, code;
     unsigned tries;
@@ -30,7 +30,7 @@ struct parcel {
     uint8_t bytes[];
 };
 
-STAILQ_HEAD(parcels, parcel);
+STAILQ_HEAD(queued_messages, queued_message);
 
 struct stream {
     TAILQ_ENTRY(stream) link;
@@ -40,7 +40,7 @@ struct stream {
     bool blocked; /* by flow control, in the present flush */
     uint8_t length[LENGTH_LEN];
     size_t received; /* counts the length too */
-    struct parcel *input;
+    struct queued_message *input;
     uint8_t *output; /* ngtcp2 reads it until the stream is closed */
     size_t output_len, written;
 };
@@ -71,7 +71,7 @@ struct quic_connection {
     unsigned held_packets;
     struct contents contents;
 
-    struct parcels events, datagrams, kept_replies;
+    struct queued_messages events, datagrams, kept_replies;
     TAILQ_HEAD(, stream) streams;
     unsigned datagram_count, stream_count, streams_to_credit;
     size_t output_bytes;
@@ -83,7 +83,7 @@ struct quic_connection {
 };
 
 /* The arguments of ngtcp2's constructors. */
-struct blueprint {
+struct connection_parameters {
     ngtcp2_callbacks callbacks;
     ngtcp2_settings settings;
     ngtcp2_transport_params params;
@@ -96,7 +96,7 @@ static inline ngtcp2_tstamp now_ns(void)
 
 /* connection.c */
 
-void blueprint_init(struct blueprint *plan, bool datagrams);
+void connection_parameters_init(struct connection_parameters *plan, bool datagrams);
 /* Borrows the addresses. */
 ngtcp2_path path_of(const struct udp_peer *peer);
 /* Takes a zeroed connection with `conn`, `settings` and the two functions set. */
@@ -115,9 +115,9 @@ struct quic_status connection_status(const struct quic_connection *c);
 /* messages.c */
 
 void messages_set_callbacks(ngtcp2_callbacks *callbacks);
-struct parcel *parcel_new(enum quic_event_kind kind, uint64_t tag, size_t len);
+struct queued_message *queued_message_new(enum quic_event_kind kind, uint64_t tag, size_t len);
 /* Takes over a message that has arrived. Returns what an ngtcp2 callback should. */
-int messages_accept(struct quic_connection *c, struct parcel *message, bool early);
+int messages_accept(struct quic_connection *c, struct queued_message *message, bool early);
 /* Queues an event without a message. Returns what an ngtcp2 callback should. */
 int messages_announce(struct quic_connection *c, enum quic_event_kind kind, uint64_t tag,
                       uint64_t code);

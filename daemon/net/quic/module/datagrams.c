@@ -14,13 +14,14 @@ enum {
     REPLY_TRIES = 6,
 };
 
-static struct parcel *datagram_new(const uint8_t *msg, size_t len)
+static struct queued_message *datagram_new(const uint8_t *msg, size_t len)
 {
-    struct parcel *parcel = parcel_new(QUIC_DATAGRAM_MESSAGE, doc_load_u16(msg), len);
+    struct queued_message *queued =
+        queued_message_new(QUIC_DATAGRAM_MESSAGE, doc_load_u16(msg), len);
 
-    if (parcel)
-        memcpy(parcel->bytes, msg, len);
-    return parcel;
+    if (queued)
+        memcpy(queued->bytes, msg, len);
+    return queued;
 }
 
 static bool has_length_prefix(const uint8_t *data, size_t len)
@@ -35,7 +36,7 @@ static int on_datagram(ngtcp2_conn *conn, uint32_t flags, const uint8_t *data, s
 {
     struct quic_connection *c = user;
     size_t skip = has_length_prefix(data, len) ? LENGTH_LEN : 0;
-    struct parcel *message =
+    struct queued_message *message =
         len >= DOC_DNS_HEADER_LEN ? datagram_new(data + skip, len - skip) : NULL;
 
     (void)conn;
@@ -45,7 +46,7 @@ static int on_datagram(ngtcp2_conn *conn, uint32_t flags, const uint8_t *data, s
     return messages_accept(c, message, flags & NGTCP2_DATAGRAM_FLAG_0RTT);
 }
 
-static void release(struct quic_connection *c, struct parcel *datagram)
+static void release(struct quic_connection *c, struct queued_message *datagram)
 {
     if (!datagram)
         return;
@@ -56,14 +57,14 @@ static void release(struct quic_connection *c, struct parcel *datagram)
 
 /* Takes the reply with that ID out of those that await an acknowledgement. NULL if there is none.
  */
-static struct parcel *take_kept(struct quic_connection *c, uint64_t id)
+static struct queued_message *take_kept(struct quic_connection *c, uint64_t id)
 {
-    struct parcel *reply;
+    struct queued_message *reply;
 
     STAILQ_FOREACH(reply, &c->kept_replies, link)
     {
         if (reply->tag == id) {
-            STAILQ_REMOVE(&c->kept_replies, reply, parcel, link);
+            STAILQ_REMOVE(&c->kept_replies, reply, queued_message, link);
             break;
         }
     }
@@ -83,7 +84,7 @@ static int on_lost(ngtcp2_conn *conn, uint64_t id, void *user)
 
     if (!ngtcp2_conn_is_server(conn))
         return messages_announce(c, QUIC_DATAGRAM_LOST, id, 0);
-    struct parcel *reply = take_kept(c, id);
+    struct queued_message *reply = take_kept(c, id);
 
     if (reply) {
         STAILQ_INSERT_TAIL(&c->datagrams, reply, link);
@@ -107,7 +108,7 @@ bool datagrams_send(struct quic_connection *c, const uint8_t *msg, size_t len)
     /* The client has asked again, so this one replaces the earlier reply. */
     release(c, take_kept(c, doc_load_u16(msg)));
     bool has_room = c->datagram_count < max && c->output_bytes + len <= OUTPUT_MAX;
-    struct parcel *datagram = has_room ? datagram_new(msg, len) : NULL;
+    struct queued_message *datagram = has_room ? datagram_new(msg, len) : NULL;
 
     if (!datagram)
         return false;
@@ -120,7 +121,7 @@ bool datagrams_send(struct quic_connection *c, const uint8_t *msg, size_t len)
 
 void datagrams_dequeue(struct quic_connection *c, bool was_sent)
 {
-    struct parcel *datagram = STAILQ_FIRST(&c->datagrams);
+    struct queued_message *datagram = STAILQ_FIRST(&c->datagrams);
 
     STAILQ_REMOVE_HEAD(&c->datagrams, link);
     if (was_sent && ngtcp2_conn_is_server(c->conn) && ++datagram->tries < REPLY_TRIES)

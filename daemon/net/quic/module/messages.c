@@ -7,33 +7,33 @@
 
 enum { OPCODE_SHIFT = 11, OPCODE_QUERY = 0, OPCODE_NOTIFY = 4 };
 
-struct parcel *parcel_new(enum quic_event_kind kind, uint64_t tag, size_t len)
+struct queued_message *queued_message_new(enum quic_event_kind kind, uint64_t tag, size_t len)
 {
-    struct parcel *parcel = malloc(sizeof *parcel + len);
+    struct queued_message *queued = malloc(sizeof *queued + len);
 
-    if (parcel)
-        *parcel = (struct parcel){ .kind = kind, .tag = tag, .len = len };
-    return parcel;
+    if (queued)
+        *queued = (struct queued_message){ .kind = kind, .tag = tag, .len = len };
+    return queued;
 }
 
 int messages_announce(struct quic_connection *c, enum quic_event_kind kind, uint64_t tag,
                       uint64_t code)
 {
-    struct parcel *parcel = parcel_new(kind, tag, 0);
+    struct queued_message *queued = queued_message_new(kind, tag, 0);
 
-    if (!parcel)
+    if (!queued)
         return NGTCP2_ERR_CALLBACK_FAILURE;
-    parcel->code = code;
-    STAILQ_INSERT_TAIL(&c->events, parcel, link);
+    queued->code = code;
+    STAILQ_INSERT_TAIL(&c->events, queued, link);
     return 0;
 }
 
 /* An answer that came together with the end of the connection still counts. */
 void messages_deliver(struct quic_connection *c)
 {
-    for (struct parcel *parcel; (parcel = STAILQ_FIRST(&c->events)); free(parcel)) {
-        struct quic_event event = { parcel->kind, parcel->tag, parcel->bytes, parcel->len,
-                                    doq_error_text(parcel->code) };
+    for (struct queued_message *queued; (queued = STAILQ_FIRST(&c->events)); free(queued)) {
+        struct quic_event event = { queued->kind, queued->tag, queued->bytes, queued->len,
+                                    doq_error_text(queued->code) };
 
         STAILQ_REMOVE_HEAD(&c->events, link);
         if (event.kind == QUIC_ESTABLISHED && c->established && !c->is_closed)
@@ -84,7 +84,7 @@ static int protocol_error(struct quic_connection *c, const char *what)
     return NGTCP2_ERR_CALLBACK_FAILURE;
 }
 
-int messages_accept(struct quic_connection *c, struct parcel *message, bool early)
+int messages_accept(struct quic_connection *c, struct queued_message *message, bool early)
 {
     unsigned opcode = (doc_load_u16(message->bytes + 2) & DOC_DNS_OPCODE_MASK) >> OPCODE_SHIFT;
     const char *fault = NULL;
@@ -109,7 +109,7 @@ static int begin_input(struct quic_connection *c, struct stream *stream)
 
     if (len < DOC_DNS_HEADER_LEN || (ngtcp2_conn_is_server(c->conn) && len > QUERY_MAX))
         return protocol_error(c, "a message of a length that is out of bounds");
-    stream->input = parcel_new(QUIC_STREAM_MESSAGE, stream->tag, len);
+    stream->input = queued_message_new(QUIC_STREAM_MESSAGE, stream->tag, len);
     return stream->input ? 0 : NGTCP2_ERR_CALLBACK_FAILURE;
 }
 
@@ -145,7 +145,7 @@ static int on_stream_data(ngtcp2_conn *conn, uint32_t flags, int64_t id, uint64_
     if (!stream || !stream->wanted)
         return 0;
     int result = take_bytes(c, stream, data, len);
-    struct parcel *message = stream->input;
+    struct queued_message *message = stream->input;
 
     if (result != 0 || !(flags & NGTCP2_STREAM_DATA_FLAG_FIN))
         return result;

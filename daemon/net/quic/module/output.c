@@ -49,7 +49,7 @@ static void transmit(struct quic_connection *c, const struct packet *packet, siz
 
 static ngtcp2_ssize add_datagram(struct quic_connection *c, struct packet *packet)
 {
-    struct parcel *datagram = STAILQ_FIRST(&c->datagrams);
+    struct queued_message *datagram = STAILQ_FIRST(&c->datagrams);
     int accepted = 0;
     ngtcp2_ssize result =
         ngtcp2_conn_write_datagram(c->conn, &packet->path.path, NULL, packet->bytes,

@@ -41,7 +41,7 @@ struct quic_server {
     struct quic_server_settings settings;
     const struct listen_config *config;
     struct tls_context *context;
-    struct gate gate;
+    struct address_validation validation;
     struct table routes;
     struct pool handshakes, established;
 };
@@ -87,7 +87,7 @@ static int make_id(ngtcp2_conn *conn, ngtcp2_cid *id, uint8_t *token, size_t len
     (void)conn;
     id->datalen = len;
     random_bytes(id->data, len);
-    return gate_reset_token(&session->server->gate, id, token) && route_add(session, id)
+    return validation_reset_token(&session->server->validation, id, token) && route_add(session, id)
                ? 0
                : NGTCP2_ERR_CALLBACK_FAILURE;
 }
@@ -169,7 +169,7 @@ static void on_established(struct quic_connection *c)
         return;
     (void)gnutls_session_ticket_send(c->tls, 1, 0);
     if (session->showed_token)
-        gate_give_token(&server->gate, c->conn);
+        validation_give_token(&server->validation, c->conn);
 }
 
 static void on_ended(struct quic_connection *c)
@@ -182,9 +182,10 @@ static void on_ended(struct quic_connection *c)
     session_free(CONTAINER_OF(c, struct session, connection));
 }
 
-static void draw_blueprint(struct blueprint *plan, const struct hello *hello, bool datagrams)
+static void choose_parameters(struct connection_parameters *plan, const struct hello *hello,
+                              bool datagrams)
 {
-    blueprint_init(plan, datagrams);
+    connection_parameters_init(plan, datagrams);
     plan->callbacks.recv_client_initial = ngtcp2_crypto_recv_client_initial_cb;
     plan->callbacks.get_new_connection_id = make_id;
     plan->callbacks.remove_connection_id = retire_id;
@@ -210,10 +211,10 @@ static bool open_connection(struct session *session, const struct hello *hello)
     struct quic_server *server = session->server;
     struct quic_connection *c = &session->connection;
     ngtcp2_path path = path_of(hello->from);
-    struct blueprint plan;
+    struct connection_parameters plan;
     ngtcp2_cid id;
 
-    draw_blueprint(&plan, hello, server->config->datagrams);
+    choose_parameters(&plan, hello, server->config->datagrams);
     if (make_id(NULL, &id, plan.params.stateless_reset_token, SERVER_ID_LEN, session) != 0 ||
         !route_add(session, &hello->header.dcid))
         return false;
@@ -258,8 +259,8 @@ static bool may_connect(const struct quic_server *server, const struct address *
     return tls_context_authenticates(server->context) || is_allowed(server, address);
 }
 
-static bool greet(struct quic_server *server, const struct udp_peer *from, const uint8_t *datagram,
-                  size_t len)
+static bool on_client_hello(struct quic_server *server, const struct udp_peer *from,
+                            const uint8_t *datagram, size_t len)
 {
     struct hello hello = { .from = from };
     struct session *session;
@@ -267,16 +268,16 @@ static bool greet(struct quic_server *server, const struct udp_peer *from, const
     if (ngtcp2_accept(&hello.header, datagram, len) != 0)
         return true;
     if (!may_connect(server, &from->remote)) {
-        gate_refuse(&server->gate, &hello, NGTCP2_CONNECTION_REFUSED);
+        validation_refuse(&server->validation, &hello, NGTCP2_CONNECTION_REFUSED);
         return false;
     }
-    if (!gate_check_token(&server->gate, &hello)) {
-        gate_refuse(&server->gate, &hello, NGTCP2_INVALID_TOKEN);
+    if (!validation_check_token(&server->validation, &hello)) {
+        validation_refuse(&server->validation, &hello, NGTCP2_INVALID_TOKEN);
         return false;
     }
     if (hello.proof == NGTCP2_TOKEN_TYPE_UNKNOWN &&
         (server->handshakes.count >= HANDSHAKES_BEFORE_RETRY || !is_allowed(server, &from->remote)))
-        gate_retry(&server->gate, &hello);
+        validation_retry(&server->validation, &hello);
     else if ((session = session_new(server, &hello)))
         connection_receive(&session->connection, from, datagram, len);
     return true;
@@ -290,7 +291,7 @@ bool server_receive(struct quic_server *server, const struct udp_peer *from,
     int result = len > 0 ? ngtcp2_pkt_decode_version_cid(&ids, datagram, len, SERVER_ID_LEN) : -1;
 
     if (result == NGTCP2_ERR_VERSION_NEGOTIATION && len >= PACKET_MAX)
-        gate_offer_versions(&server->gate, from, &ids);
+        validation_offer_versions(&server->validation, from, &ids);
     if (result != 0 || ids.dcidlen > NGTCP2_MAX_CIDLEN)
         return true;
     ngtcp2_cid_init(&id, ids.dcid, ids.dcidlen);
@@ -301,9 +302,9 @@ bool server_receive(struct quic_server *server, const struct udp_peer *from,
             move_to(route->session, &server->established);
         connection_receive(&route->session->connection, from, datagram, len);
     } else if (datagram[0] & LONG_HEADER_BIT) {
-        return greet(server, from, datagram, len);
+        return on_client_hello(server, from, datagram, len);
     } else if (may_connect(server, &from->remote)) {
-        gate_reset(&server->gate, from, &id, len);
+        validation_reset(&server->validation, from, &id, len);
     }
     return true;
 }
@@ -360,10 +361,10 @@ struct quic_server *server_new(const struct listen_config *config,
         return NULL;
     }
     server->settings = *settings;
-    server->gate.settings = &server->settings.common;
+    server->validation.settings = &server->settings.common;
     TAILQ_INIT(&server->handshakes.oldest_first);
     TAILQ_INIT(&server->established.oldest_first);
-    if (gate_init(&server->gate, config, error) && server_reload(server, config, error))
+    if (validation_init(&server->validation, config, error) && server_reload(server, config, error))
         return server;
     server_free(server);
     return NULL;
@@ -373,6 +374,6 @@ void server_free(struct quic_server *server)
 {
     replace_context(server, NULL);
     table_fini(&server->routes);
-    OPENSSL_cleanse(&server->gate, sizeof server->gate);
+    OPENSSL_cleanse(&server->validation, sizeof server->validation);
     free(server);
 }
