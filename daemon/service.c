@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 #include <time.h>
 
+#include "daemon/base/counters.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/system/activation.h"
@@ -217,6 +218,7 @@ static bool apply_reload(void *daemon, struct config *config, struct error *erro
 
     if (!ok)
         log_line(LOG_ERR, "%s", error->text);
+    counter_add(ok ? COUNT_RELOADS : COUNT_FAILED_RELOADS, 1);
     announce(daemon, ok ? "reloaded" : "reload failed, keeping the old configuration");
     return ok;
 }

@@ -1,65 +1,46 @@
+#include "daemon/base/counters.h"
 #include "docctl/client.h"
 #include "docctl/verbs.h"
 
-struct row {
-    const char *key, *label;
-};
-
-/* Each list ends with an empty row. */
-static const struct row query_rows[] = {
-    { "total", "Total" },   { "local", "Answered locally" }, { "merged", "Merged with another" },
-    { "failed", "Failed" }, { "inFlight", "In flight" },     { 0 },
-};
-static const struct row cache_rows[] = {
-    { "hits", "Hits" },
-    { "misses", "Misses" },
-    { "staleAnswers", "Stale answers" },
-    { "revalidations", "Revalidations" },
-    { "entries", "Entries" },
-    { "bytes", "Bytes used" },
-    { "maxBytes", "Bytes allowed" },
-    { 0 },
-};
-static const struct row upstream_rows[] = {
-    { "queries", "Queries" }, { "answers", "Answers" }, { "failures", "Failures" }, { 0 }
-};
-static const struct row listener_rows[] = { { "requests", "Requests" },
-                                            { "refused", "Refused" },
-                                            { 0 } };
-static const struct row traffic_rows[] = {
-    { "datagramsSent", "Datagrams sent" },
-    { "datagramsReceived", "Datagrams received" },
-    { "bytesSent", "Bytes sent" },
-    { "bytesReceived", "Bytes received" },
-    { "handshakes", "Handshakes" },
-    { "retransmissions", "Retransmissions" },
-    { 0 },
-};
-
-static void print_rows(json_object *counts, const struct row *rows)
+/* In a group that lists reasons, only those that have occurred are worth a line. */
+static bool is_shown(json_object *counts, enum counter_group group, const struct counter_row *row)
 {
-    for (; counts && rows->key; rows++)
-        printf("  %-20s %12" PRId64 "\n", rows->label, json_get_int(counts, rows->key));
+    return row->group == group && json_get(counts, row->key) &&
+           (!counter_groups[group].metric_label || json_get_int(counts, row->key) > 0);
 }
 
-static void print_section(const char *title, json_object *counts, const struct row *rows)
+static void print_rows(json_object *counts, enum counter_group group)
 {
-    printf("%s%s%s%s\n", style(STYLE_BOLD), title, field(counts, "uri"), style(STYLE_PLAIN));
-    print_rows(counts, rows);
-    print_rows(json_get(counts, "traffic"), traffic_rows);
+    for (const struct counter_row *row = counter_rows; row < counter_rows + COUNTER_ROWS; row++)
+        if (is_shown(counts, group, row))
+            printf("  %-32s %12" PRId64 "\n", row->label, json_get_int(counts, row->key));
+}
+
+static void print_group(json_object *counts, enum counter_group group)
+{
+    const char *uri = field(counts, "uri");
+    bool any = false;
+
+    for (size_t i = 0; i < COUNTER_ROWS; i++)
+        any |= is_shown(counts, group, &counter_rows[i]);
+    if (!any)
+        return;
+    printf("%s%s%s%s%s%s\n", group == COUNTERS_QUERIES ? "" : "\n", style(STYLE_BOLD),
+           counter_groups[group].title, uri[0] ? " " : "", uri, style(STYLE_PLAIN));
+    print_rows(counts, group);
+    print_rows(json_get(counts, "traffic"), COUNTERS_TRAFFIC);
 }
 
 static enum exit_code print_statistics(json_object *all)
 {
-    json_object *upstreams = json_get(all, "upstreams");
-    json_object *listeners = json_get(all, "listeners");
+    for (enum counter_group group = 0; group < COUNTERS_DAEMON_END; group++)
+        print_group(json_get(all, counter_groups[group].key), group);
+    for (enum counter_group group = COUNTERS_UPSTREAM; group <= COUNTERS_LISTENER; group++) {
+        json_object *endpoints = json_get(all, counter_groups[group].key);
 
-    print_section("Queries", json_get(all, "queries"), query_rows);
-    print_section("\nCache", json_get(all, "cache"), cache_rows);
-    for (size_t i = 0; i < json_count(upstreams); i++)
-        print_section("\nUpstream ", json_at(upstreams, i), upstream_rows);
-    for (size_t i = 0; i < json_count(listeners); i++)
-        print_section("\nListener ", json_at(listeners, i), listener_rows);
+        for (size_t i = 0; i < json_count(endpoints); i++)
+            print_group(json_at(endpoints, i), group);
+    }
     return EXIT_OK;
 }
 

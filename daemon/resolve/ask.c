@@ -33,7 +33,7 @@ static void ask_upstream(struct resolver *resolver, const struct pending_request
     const struct query *query = request->query;
     bool all_down = routes_pick(resolver->routes, request->servers)->health.state == UPSTREAM_DOWN;
 
-    resolver->statistics.cache_misses++;
+    counter_add(COUNT_CACHE_MISSES, 1);
     if (request->has_stale && all_down && !query->refresh) {
         pending_refresh(resolver, request);
         respond_failure(resolver, query, request->key, FAILURE_UPSTREAM, "the upstream is down");
@@ -69,7 +69,7 @@ void resolver_ask(struct resolver *resolver, const struct query *query, struct l
     struct answer local;
 
     *handle = NULL;
-    resolver->statistics.queries++;
+    counter_add(COUNT_QUERIES, 1);
     cache_key_init(&key, &query->question, query->dnssec_ok, query->checking_disabled);
     if (local_answer(resolver, &key, query->for_device, &local)) {
         respond(resolver, query, local, 0);

@@ -337,8 +337,8 @@ void host_ask(struct resolver *resolver, const struct host_query *query,
 
     *handle = NULL;
     if (host_answer_locally(resolver_get_local_names(resolver), query, &request)) {
-        resolver->statistics.queries++;
-        resolver->statistics.local_answers++;
+        counter_add(COUNT_QUERIES, 1);
+        counter_add(COUNT_LOCAL_ANSWERS, 1);
         return;
     }
 

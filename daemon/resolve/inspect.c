@@ -3,14 +3,12 @@
 #include "daemon/resolve/observe.h"
 #include "daemon/resolve/respond.h"
 
-struct resolver_statistics resolver_get_statistics(const struct resolver *resolver)
+void resolver_read_gauges(const struct resolver *resolver, struct counts *counts)
 {
-    struct resolver_statistics statistics = resolver->statistics;
-
-    statistics.cache_entries = resolver->cache.entry_count;
-    statistics.cache_bytes = resolver->cache.bytes;
-    statistics.in_flight = resolver->pending_by_key.count;
-    return statistics;
+    counts->of[COUNT_IN_FLIGHT] = resolver->pending_by_key.count;
+    counts->of[COUNT_CACHE_ENTRIES] = resolver->cache.entry_count;
+    counts->of[COUNT_CACHE_BYTES] = resolver->cache.bytes;
+    counts->of[COUNT_CACHE_MAX_BYTES] = resolver_settings(resolver)->cache_size;
 }
 
 bool resolver_get_upstream(const struct resolver *resolver, size_t index,

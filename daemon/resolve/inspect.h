@@ -4,13 +4,8 @@
 
 #include <sys/queue.h>
 
+#include "daemon/base/counters.h"
 #include "daemon/resolve/resolver.h"
-
-struct resolver_statistics {
-    uint64_t queries, local_answers, cache_hits, cache_misses, stale_answers;
-    uint64_t merged, revalidated, failures;
-    size_t cache_entries, cache_bytes, in_flight;
-};
 
 enum upstream_state { UPSTREAM_UNUSED, UPSTREAM_UP, UPSTREAM_DOWN };
 
@@ -37,7 +32,7 @@ struct resolver_subscriber {
     LIST_ENTRY(resolver_subscriber) link;
 };
 
-struct resolver_statistics resolver_get_statistics(const struct resolver *resolver);
+void resolver_read_gauges(const struct resolver *resolver, struct counts *counts);
 /* In the order of the configuration; false past the last. */
 bool resolver_get_upstream(const struct resolver *resolver, size_t index,
                            struct upstream_status *status);

@@ -64,7 +64,7 @@ static void take_answer(struct observer *observer, const struct clean_answer *cl
     uint64_t before = entry ? digest_of(entry->item.message, entry->item.len) : observer->digest;
 
     observer->digest = digest_of(clean->message, clean->len);
-    resolver->statistics.revalidated += reply->revalidated;
+    counter_add(COUNT_REVALIDATIONS, reply->revalidated);
     resolver_store(resolver, &observer->key, clean, observer->server->index, reply->etag);
     if (before != 0 && before != observer->digest)
         resolver_invalidate(resolver);

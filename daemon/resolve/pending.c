@@ -155,7 +155,7 @@ static void pending_succeed(struct pending_query *pending, const struct server *
     struct answer answer = { clean->message, clean->len, provenance_of(source, SOURCE_UPSTREAM) };
 
     answer.from.revalidated = reply->revalidated;
-    resolver->statistics.revalidated += reply->revalidated;
+    counter_add(COUNT_REVALIDATIONS, reply->revalidated);
     resolver_store(resolver, &pending->key, clean, source->index,
                    pending->start ? (struct etag){ 0 } : reply->etag);
     pending_close(pending);
@@ -403,7 +403,7 @@ bool pending_ask(struct resolver *resolver, const struct pending_request *reques
     if (is_new) {
         pending_advance(pending, NULL, NULL);
     } else {
-        resolver->statistics.merged++;
+        counter_add(COUNT_MERGED, 1);
         schedule(pending);
     }
     return true;

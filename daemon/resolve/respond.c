@@ -131,14 +131,16 @@ static void prepare(struct resolver *resolver, const struct query *query, uint8_
         shuffle_addresses(resolver, msg, len);
 }
 
-static void count_answer(struct resolver_statistics *statistics, const struct provenance *from)
+static void count_answer(const struct provenance *from)
 {
+    if (from->failure == FAILURE_OVERLOAD)
+        counter_add(COUNT_DROPPED_LOOKUPS, 1);
     if (from->failure != FAILURE_NONE)
-        statistics->failures++;
+        counter_add(COUNT_FAILED, 1);
     else if (from->source == SOURCE_LOCAL || from->source == SOURCE_HOSTS)
-        statistics->local_answers++;
+        counter_add(COUNT_LOCAL_ANSWERS, 1);
     else if (from->source == SOURCE_STALE)
-        statistics->stale_answers++;
+        counter_add(COUNT_STALE_ANSWERS, 1);
 }
 
 static struct answer out_of_memory(const struct query *query)
@@ -166,7 +168,7 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
     prepare(resolver, query, copy, answer.len, answer.from.source, age_s);
     answer.message = copy;
 
-    count_answer(&resolver->statistics, &answer.from);
+    count_answer(&answer.from);
     LIST_FOREACH(subscriber, &resolver->subscribers, link)
         if (subscriber->on_answer)
             subscriber->on_answer(subscriber->user, query, &answer);
@@ -191,7 +193,7 @@ bool respond_if_fresh(struct resolver *resolver, const struct query *query,
 
     if (age_s >= lifetime_s(resolver, entry->item.ttl_s, query->for_device))
         return false;
-    resolver->statistics.cache_hits++;
+    counter_add(COUNT_CACHE_HITS, 1);
     respond(resolver, query, cached_answer(resolver, entry, SOURCE_CACHE), age_s);
     return true;
 }

@@ -19,7 +19,6 @@ struct resolver {
     struct quota quota;
     struct observers *observers;
     LIST_HEAD(, resolver_subscriber) subscribers;
-    struct resolver_statistics statistics;
     uint32_t shuffle_state;
 };
 

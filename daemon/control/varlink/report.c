@@ -6,6 +6,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/control/statistics.h"
 #include "daemon/control/varlink/answer.h"
 #include "daemon/text/types.h"
 
@@ -133,83 +134,45 @@ json_object *report_status(const struct service *service)
     return out;
 }
 
-static json_object *count_traffic(const struct traffic *traffic)
+static json_object *add_counts(json_object *out, enum counter_group group,
+                               const struct counts *counts)
 {
-    json_object *out = json_object_new_object();
-
-    json_add_int(out, "bytesSent", traffic->bytes_sent);
-    json_add_int(out, "bytesReceived", traffic->bytes_received);
-    json_add_int(out, "datagramsSent", traffic->datagrams_sent);
-    json_add_int(out, "datagramsReceived", traffic->datagrams_received);
-    json_add_int(out, "handshakes", traffic->handshakes);
-    json_add_int(out, "retransmissions", traffic->retransmissions);
+    for (size_t i = 0; i < COUNTER_ROWS; i++)
+        if (counter_rows[i].group == group)
+            json_add_int(out, counter_rows[i].key, counts->of[i]);
     return out;
 }
 
-static json_object *count_upstream(const struct upstream_status *status)
+static void add_group(json_object *out, enum counter_group group, const struct counts *counts)
 {
-    json_object *out = json_object_new_object();
-
-    json_add_text(out, "uri", status->upstream->config->uri.text);
-    json_add_int(out, "queries", status->queries);
-    json_add_int(out, "answers", status->answers);
-    json_add_int(out, "failures", status->failures);
-    json_add(out, "traffic", count_traffic(&status->upstream->traffic));
-    return out;
+    json_add(out, counter_groups[group].key, add_counts(json_object_new_object(), group, counts));
 }
 
-static json_object *count_listeners(const struct service *service)
+static void add_endpoints(json_object *out, const struct service *service, enum counter_group group)
 {
     json_object *all = json_object_new_array();
-    const struct listener *listener;
+    struct endpoint_counts endpoint;
 
-    for (size_t i = 0; (listener = service->get_listener(service, i)); i++) {
-        json_object *out = json_object_new_object();
-        json_add_text(out, "uri", listener->config->uri.text);
-        json_add_int(out, "requests", listener->requests);
-        json_add_int(out, "refused", listener->refused);
-        json_add(out, "traffic", count_traffic(&listener->traffic));
-        json_add(all, NULL, out);
+    for (size_t i = 0; statistics_of_endpoint(service, group, i, &endpoint); i++) {
+        json_object *one = json_object_new_object();
+
+        json_add_text(one, "uri", endpoint.uri);
+        add_counts(one, group, &endpoint.counts);
+        add_group(one, COUNTERS_TRAFFIC, &endpoint.counts);
+        json_add(all, NULL, one);
     }
-    return all;
-}
-
-static json_object *count_queries(const struct resolver_statistics *counts)
-{
-    json_object *out = json_object_new_object();
-
-    json_add_int(out, "total", counts->queries);
-    json_add_int(out, "local", counts->local_answers);
-    json_add_int(out, "merged", counts->merged);
-    json_add_int(out, "failed", counts->failures);
-    json_add_int(out, "inFlight", counts->in_flight);
-    return out;
-}
-
-static json_object *count_cache(const struct resolver_statistics *counts, size_t limit)
-{
-    json_object *out = json_object_new_object();
-
-    json_add_int(out, "hits", counts->cache_hits);
-    json_add_int(out, "misses", counts->cache_misses);
-    json_add_int(out, "staleAnswers", counts->stale_answers);
-    json_add_int(out, "revalidations", counts->revalidated);
-    json_add_int(out, "entries", counts->cache_entries);
-    json_add_int(out, "bytes", counts->cache_bytes);
-    json_add_int(out, "maxBytes", limit);
-    return out;
+    json_add(out, counter_groups[group].key, all);
 }
 
 json_object *report_statistics(const struct service *service)
 {
-    struct resolver_statistics counts = resolver_get_statistics(service->resolver);
-    const struct config *config = resolver_get_config(service->resolver);
+    struct counts counts = statistics_of_daemon(service);
     json_object *out = json_object_new_object();
 
-    json_add(out, "queries", count_queries(&counts));
-    json_add(out, "cache", count_cache(&counts, config->resolver.cache_size));
-    json_add(out, "upstreams", each_upstream(service->resolver, count_upstream));
-    json_add(out, "listeners", count_listeners(service));
+    for (enum counter_group group = 0; group < COUNTERS_DAEMON_END; group++)
+        add_group(out, group, &counts);
+    add_endpoints(out, service, COUNTERS_UPSTREAM);
+    add_endpoints(out, service, COUNTERS_LISTENER);
     return out;
 }
 
@@ -234,7 +197,10 @@ static void add_if_on_page(void *user, const struct cached_answer *entry)
 
 json_object *report_cache(const struct resolver *resolver, uint32_t cursor)
 {
-    uint64_t pages = resolver_get_statistics(resolver).cache_bytes / CACHE_PAGE_BYTES + 1;
+    struct counts counts;
+
+    resolver_read_gauges(resolver, &counts);
+    uint64_t pages = counts.of[COUNT_CACHE_BYTES] / CACHE_PAGE_BYTES + 1;
     struct page page = { cursor, cursor + UINT32_MAX / pages + 1, json_object_new_array() };
 
     resolver_each_cached(resolver, add_if_on_page, &page);

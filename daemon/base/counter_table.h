@@ -1,0 +1,45 @@
+/*
+ * Every number that docd reports: its name in C, its group, its key in JSON, and its label.
+ * Varlink, `docctl statistics` and the metrics are all drawn from here. A COUNTER only rises, a
+ * GAUGE also falls. Keys are public: never change or remove one.
+ *
+ * Included several times, each with its own COUNTER and GAUGE, so it has no guard.
+ */
+
+COUNTER(QUERIES, QUERIES, "total", "Total")
+COUNTER(LOCAL_ANSWERS, QUERIES, "local", "Answered locally")
+COUNTER(MERGED, QUERIES, "merged", "Merged with another")
+COUNTER(FAILED, QUERIES, "failed", "Failed")
+GAUGE(IN_FLIGHT, QUERIES, "inFlight", "In flight")
+
+COUNTER(CACHE_HITS, CACHE, "hits", "Hits")
+COUNTER(CACHE_MISSES, CACHE, "misses", "Misses")
+COUNTER(STALE_ANSWERS, CACHE, "staleAnswers", "Stale answers")
+COUNTER(REVALIDATIONS, CACHE, "revalidations", "Revalidations")
+GAUGE(CACHE_ENTRIES, CACHE, "entries", "Entries")
+GAUGE(CACHE_BYTES, CACHE, "bytes", "Bytes used")
+GAUGE(CACHE_MAX_BYTES, CACHE, "maxBytes", "Bytes allowed")
+
+/* Requests turned down on purpose: by a key, an address or a policy. */
+
+/* Work given up for want of room. */
+COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
+
+/* Anything else that is worth counting. */
+COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
+COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")
+
+/* These are kept by each upstream or listener, and gathered in control/statistics.c. */
+COUNTER(UPSTREAM_QUERIES, UPSTREAM, "queries", "Queries")
+COUNTER(UPSTREAM_ANSWERS, UPSTREAM, "answers", "Answers")
+COUNTER(UPSTREAM_FAILURES, UPSTREAM, "failures", "Failures")
+
+COUNTER(LISTENER_REQUESTS, LISTENER, "requests", "Requests")
+COUNTER(LISTENER_REFUSED, LISTENER, "refused", "Refused")
+
+COUNTER(DATAGRAMS_SENT, TRAFFIC, "datagramsSent", "Datagrams sent")
+COUNTER(DATAGRAMS_RECEIVED, TRAFFIC, "datagramsReceived", "Datagrams received")
+COUNTER(BYTES_SENT, TRAFFIC, "bytesSent", "Bytes sent")
+COUNTER(BYTES_RECEIVED, TRAFFIC, "bytesReceived", "Bytes received")
+COUNTER(HANDSHAKES, TRAFFIC, "handshakes", "Handshakes")
+COUNTER(RETRANSMISSIONS, TRAFFIC, "retransmissions", "Retransmissions")
