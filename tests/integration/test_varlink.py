@@ -43,6 +43,8 @@ def conforms(interface, kind, value):
             return isinstance(value, list) and all(
                 conforms(interface, kind.element_type, item) for item in value
             )
+        case scanner._Dict():
+            return all(conforms(interface, kind.element_type, item) for item in value.values())
         case scanner._Enum():
             return value in kind.fields
         case scanner._Struct():
