@@ -23,6 +23,7 @@ GAUGE(CACHE_MAX_BYTES, CACHE, "maxBytes", "Bytes allowed")
 /* Requests turned down on purpose: by a key, an address or a policy. */
 
 /* Work given up for want of room. */
+COUNTER(DROPPED_ACCOUNTS, DROPPED, "accounts", "Accounts of devices")
 COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */
