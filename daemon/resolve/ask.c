@@ -20,8 +20,7 @@ static void respond_empty(struct resolver *resolver, const struct query *query,
 }
 
 static void respond_failure(struct resolver *resolver, const struct query *query,
-                            const struct cache_key *key, enum answer_failure failure,
-                            const char *reason)
+                            const struct cache_key *key, enum failure failure, const char *reason)
 {
     respond_stale_or(resolver, query, key, DOC_DNS_SERVFAIL,
                      (struct provenance){ SOURCE_LOCAL, .failure = failure, .reason = reason });
@@ -55,7 +54,7 @@ static void ask_beyond_cache(struct resolver *resolver, const struct query *quer
     if (route.is_barred)
         respond_empty(resolver, query, key, DOC_DNS_NXDOMAIN);
     else if (route.servers == 0)
-        respond_failure(resolver, query, key, FAILURE_UPSTREAM,
+        respond_failure(resolver, query, key, FAILURE_NO_DOMAIN,
                         "no upstream is configured for this name");
     else if (is_family_off(resolver, query))
         respond_empty(resolver, query, key, DOC_DNS_NOERROR);

@@ -43,7 +43,7 @@ static uint32_t least(uint32_t a, uint32_t b)
     return a < b ? a : b;
 }
 
-static struct host_result failure(enum answer_failure kind, const char *reason)
+static struct host_result failure(enum failure kind, const char *reason)
 {
     return (struct host_result){
         .outcome = HOST_FAILED,
@@ -96,7 +96,7 @@ static void on_answer(void *user, const struct answer *answer)
 
     host_chain_init(&part->chain, answer->message, answer->len);
     keep_provenance(part, answer->from);
-    if (answer->from.cname_loop)
+    if (answer->from.failure == FAILURE_CNAME_LOOP)
         part->chain.outcome = HOST_CNAME_LOOP;
     if (part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
         part->from.failure = FAILURE_UPSTREAM;
@@ -244,10 +244,7 @@ static uint32_t reuse_of(const struct part *part)
  */
 static bool pass_over(struct host_lookup *lookup, const struct part *part)
 {
-    const uint8_t *name = lookup->candidates.items[lookup->candidate];
-
-    if (part->from.failure == FAILURE_UPSTREAM &&
-        routes_find(lookup->resolver->routes, name).servers == 0) {
+    if (part->from.failure == FAILURE_NO_DOMAIN) {
         lookup->saw_no_route = true;
         return true;
     }
@@ -262,7 +259,7 @@ static struct host_result nothing_found(const struct host_lookup *lookup, const 
     struct host_result result = result_of(lookup, part);
 
     if (lookup->saw_no_route)
-        return failure(FAILURE_UPSTREAM, "no upstream is configured for this name");
+        return failure(FAILURE_NO_DOMAIN, "no upstream is configured for this name");
     if (lookup->saw_no_data)
         result.outcome = HOST_NO_DATA;
     return result;

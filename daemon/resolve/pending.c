@@ -88,7 +88,7 @@ static void lookup_fail(struct lookup *lookup, struct provenance from)
     struct query query = lookup_end(lookup);
     enum doc_dns_rcode rcode = DOC_DNS_SERVFAIL;
 
-    if (pending->source && !from.cname_loop) {
+    if (pending->source && from.failure != FAILURE_CNAME_LOOP) {
         from = provenance_of(pending->source, SOURCE_UPSTREAM);
         /* An error about a CNAME's target would be misread as one about the question. */
         rcode = pending->start ? DOC_DNS_SERVFAIL : pending->rcode;
@@ -96,7 +96,7 @@ static void lookup_fail(struct lookup *lookup, struct provenance from)
     respond_stale_or(pending->resolver, &query, &pending->key, rcode, from);
 }
 
-static struct provenance failure_of(const struct server *server, enum answer_failure failure,
+static struct provenance failure_of(const struct server *server, enum failure failure,
                                     const char *reason)
 {
     struct provenance from = { .source = SOURCE_UPSTREAM };
@@ -226,7 +226,6 @@ static void on_reply(struct attempts *attempts, struct server *server,
 {
     struct pending_query *pending = CONTAINER_OF(attempts, struct pending_query, attempts);
     struct clean_answer clean = { VERDICT_UNUSABLE, .problem = reply->failure };
-    struct provenance loop;
 
     if (reply->message)
         clean_reply(pending, reply->message, reply->len, server->is_trusted, &clean);
@@ -238,9 +237,7 @@ static void on_reply(struct attempts *attempts, struct server *server,
         follow_chain(pending, server, &clean);
         break;
     case VERDICT_LOOP:
-        loop = failure_of(server, FAILURE_UPSTREAM, clean.problem);
-        loop.cname_loop = true;
-        pending_fail(pending, loop);
+        pending_fail(pending, failure_of(server, FAILURE_CNAME_LOOP, clean.problem));
         break;
     case VERDICT_ERROR:
         pending->source = server;

@@ -7,23 +7,14 @@
 
 enum answer_source { SOURCE_LOCAL, SOURCE_HOSTS, SOURCE_CACHE, SOURCE_STALE, SOURCE_UPSTREAM };
 
-enum answer_failure {
-    FAILURE_NONE,        /* there is a DNS answer, whatever its RCODE */
-    FAILURE_NO_UPSTREAM, /* none is configured at all */
-    FAILURE_TIMEOUT,
-    FAILURE_UPSTREAM, /* every upstream for the name failed, or none is for it */
-    FAILURE_OVERLOAD,
-};
-
 /* Where an answer came from. The strings are valid during the callback only. */
 struct provenance {
     enum answer_source source;
     const char *upstream;   /* its URI; NULL for local answers */
     const char *protection; /* likewise */
     bool revalidated;
-    enum answer_failure failure;
-    const char *reason; /* for a failure, in plain words */
-    bool cname_loop;    /* the FAILURE_UPSTREAM is a CNAME loop, or too long a chain */
+    enum failure failure; /* FAILURE_NONE with a DNS answer, whatever its RCODE */
+    const char *reason;   /* for a failure, in plain words */
 };
 
 /* Valid during the callback only. */

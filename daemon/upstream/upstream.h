@@ -2,6 +2,7 @@
 #ifndef DOCD_UPSTREAM_H
 #define DOCD_UPSTREAM_H
 
+#include "daemon/base/failure.h"
 #include "daemon/base/traffic.h"
 #include "daemon/config/config.h"
 #include "daemon/upstream/fair_queue.h"
@@ -18,6 +19,7 @@ struct upstream_reply {
     const uint8_t *message;
     size_t len;
     const char *failure; /* why there is none, in plain words */
+    enum failure code;
     struct etag etag;
     bool revalidated; /* the server confirmed the cached answer instead of sending it */
     bool more;        /* the request stays open, and more replies may follow */
@@ -55,9 +57,10 @@ struct upstream {
     const struct upstream_config *config;
     const char *protection; /* "none", "OSCORE", "DTLS-PSK", "OSCORE in DTLS-PSK", ... */
     struct traffic traffic;
-    uint32_t rtt_ms;         /* smoothed and rounded up; 0 until it is measured */
-    uint32_t failover_ms;    /* a silence longer than this suggests that the server is down */
-    struct error last_error; /* empty if there has been none */
+    uint32_t rtt_ms;           /* smoothed and rounded up; 0 until it is measured */
+    uint32_t failover_ms;      /* a silence longer than this suggests that the server is down */
+    struct error last_error;   /* empty if there has been none */
+    enum failure last_failure; /* its code */
     uint64_t last_error_ms;
 };
 

@@ -56,7 +56,7 @@ static enum host_outcome message_outcome(const uint8_t *msg, size_t len,
 
 enum host_outcome answer_outcome(const struct answer *answer, uint8_t name[DOC_DNS_NAME_MAX])
 {
-    if (answer->from.cname_loop)
+    if (answer->from.failure == FAILURE_CNAME_LOOP)
         return HOST_CNAME_LOOP;
     return message_outcome(answer->message, answer->len, name);
 }
@@ -71,14 +71,19 @@ static void add_outcome(json_object *out, enum host_outcome outcome)
     json_add_text(out, "outcome", names[outcome]);
 }
 
+/* The interface's Failure type is coarser than the codes, and callers rely on its values. */
+static const char *failure_class(enum failure failure)
+{
+    if (failure == FAILURE_NONE)
+        return "bad_answer";
+    if (failure == FAILURE_NO_UPSTREAM || failure == FAILURE_OVERLOAD)
+        return failure_info(failure)->name;
+    return failure_is_timeout(failure) ? "timeout" : "upstream";
+}
+
 static void add_failure(json_object *out, enum host_outcome outcome, const struct provenance *from)
 {
-    static const char *const names[] = {
-        [FAILURE_NONE] = "bad_answer",   [FAILURE_NO_UPSTREAM] = "no_upstream",
-        [FAILURE_TIMEOUT] = "timeout",   [FAILURE_UPSTREAM] = "upstream",
-        [FAILURE_OVERLOAD] = "overload",
-    };
-    const char *failure = names[from->failure];
+    const char *failure = failure_class(from->failure);
     const char *reason = from->reason ? from->reason : "the lookup failed";
 
     if (outcome == HOST_CNAME_LOOP) {

@@ -69,7 +69,7 @@ static void reply(struct call *call, json_object *out, const struct provenance *
 }
 
 /* Clients read every DNSError as "no such name", so a SERVFAIL must not be one. */
-static const char *error_for(enum host_outcome outcome, enum answer_failure failure)
+static const char *error_for(enum host_outcome outcome, enum failure failure)
 {
     if (outcome == HOST_NO_DATA)
         return ERROR("NoSuchResourceRecord");
@@ -77,10 +77,10 @@ static const char *error_for(enum host_outcome outcome, enum answer_failure fail
         return ERROR("CNAMELoop");
     if (failure == FAILURE_NO_UPSTREAM)
         return ERROR("NoNameServers");
-    return failure == FAILURE_TIMEOUT ? ERROR("QueryTimedOut") : ERROR("MaxAttemptsReached");
+    return failure_is_timeout(failure) ? ERROR("QueryTimedOut") : ERROR("MaxAttemptsReached");
 }
 
-static void reply_error(struct call *call, enum host_outcome outcome, enum answer_failure failure)
+static void reply_error(struct call *call, enum host_outcome outcome, enum failure failure)
 {
     if (outcome == HOST_BAD_NAME)
         call_fail_parameter(call, "name");
