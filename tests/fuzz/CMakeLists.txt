@@ -4,7 +4,7 @@
 # The daemon without its clock, sockets and sequence numbers, for which fake_*.c stand in.
 get_target_property(sources daemon SOURCES)
 list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/sequence)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/(system/(activation|user)|net/(sockets|udp|stream))\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(system/(activation|user)|net/(netlink|sockets|udp|stream))\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/listen/(dns|nss.*)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/(upstream|coap/session.*)|net/quic/load)\\.c$")
 get_target_property(docctl_sources docctl SOURCES)
