@@ -77,7 +77,13 @@ struct doc_port {
     void *user;
 };
 
-/* Zero means the default. The strings and the cache must outlive the client; the rest is copied. */
+/* For RAM that outlasts deep sleep, so that waking writes no slot. It needs no initial value. */
+struct doc_retained {
+    uint8_t bytes[16];
+};
+
+/* Zero means the default. Strings, cache and `retained` must outlive the client; the rest is
+ * copied. */
 struct doc_config {
     struct doc_port port;
     const struct doc_key *key;
@@ -93,6 +99,7 @@ struct doc_config {
     size_t cache_size;
     const struct doc_edhoc_key *edhoc_key; /* in place of `key` */
     struct doc_edhoc_state *edhoc_state;   /* memory for it, which must outlive the client */
+    struct doc_retained *retained;         /* with `key` (none) */
 };
 
 enum doc_status doc_client_init(struct doc_client *client, const struct doc_config *config);

@@ -8,12 +8,14 @@
 enum { DOC_SEQUENCE_FIRST_STEP = 256, DOC_SEQUENCE_LAST_STEP = 16384 };
 
 struct doc_slots {
-    uint32_t next, limit; /* the numbers below the limit are ours to use */
+    uint32_t next, limit;          /* the numbers below the limit are ours to use */
+    struct doc_retained *retained; /* or NULL */
     uint16_t step;
     uint8_t slot; /* the one to write first: the other holds a limit that is at least as good */
 };
 
-enum doc_status doc_slots_load(struct doc_slots *s, const struct doc_port *port);
+enum doc_status doc_slots_load(struct doc_slots *s, const struct doc_port *port,
+                               struct doc_retained *retained);
 /* After DOC_STORAGE_FAILED the next call tries again. 32 bits outlast any flash. */
 enum doc_status doc_slots_take(struct doc_slots *s, const struct doc_port *port, uint32_t *number);
 

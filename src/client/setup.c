@@ -15,8 +15,9 @@ static bool copy_id(struct doc_oscore_field *field, const struct doc_bytes *id)
     return true;
 }
 
-static enum doc_status use_key(struct doc_client_state *c, const struct doc_key *key)
+static enum doc_status use_key(struct doc_client_state *c, const struct doc_config *config)
 {
+    const struct doc_key *key = config->key;
     struct doc_oscore_params params = {
         .master_secret = key->master_secret.data,
         .master_secret_len = key->master_secret.len,
@@ -31,7 +32,7 @@ static enum doc_status use_key(struct doc_client_state *c, const struct doc_key 
         return DOC_INVALID;
     c->endpoint.oscore = &c->oscore;
     enum doc_status status = doc_oscore_derive(&c->oscore, &params);
-    return status == DOC_OK ? doc_slots_load(&c->sequence, &c->port) : status;
+    return status == DOC_OK ? doc_slots_load(&c->sequence, &c->port, config->retained) : status;
 }
 
 static enum doc_status check(const struct doc_config *config)
@@ -83,7 +84,7 @@ enum doc_status doc_client_init(struct doc_client *client, const struct doc_conf
         return DOC_RANDOM_FAILED;
     c->next_id = c->next_tag = doc_load_u16(random);
     if (DOC_WITH_OSCORE && config->key)
-        status = use_key(c, config->key);
+        status = use_key(c, config);
     if (DOC_WITH_EDHOC && config->edhoc_key)
         status = doc_client_edhoc_init(c, config);
     c->ready = status == DOC_OK;
