@@ -1,10 +1,12 @@
 #include "daemon/gateway/call.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "daemon/gateway/access.h"
 #include "daemon/gateway/proxy/proxy.h"
+#include "daemon/gateway/retries.h"
 
 /* The outer Observe and OSCORE options at their longest, the payload marker, the code, the tag. */
 enum { OSCORE_OVERHEAD_MAX = 4 + 2 + DOC_OSCORE_PIV_MAX + 1 + 1 + DOC_AEAD_TAG_LEN };
@@ -25,6 +27,7 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
 {
     struct call *call = malloc(sizeof *call);
     struct exchange *exchange = call ? exchange_open(gateway->messages, request) : NULL;
+    struct doc_coap_option hop_limit;
 
     if (!exchange) {
         free(call);
@@ -40,6 +43,7 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
         .needs_own_piv = client->group || state_of(gateway)->instance_count > 1,
         .config = client->group ? config_ref(gateway->listener.config->owner) : NULL,
     };
+    call->retry.is_proxied = doc_coap_find(&request->message, DOC_COAP_HOP_LIMIT, &hop_limit);
     device_ref(client->device);
     LIST_INSERT_HEAD(&gateway->calls, call, link);
     gateway->call_count++;
@@ -58,6 +62,7 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     struct gateway *gateway = call->gateway;
 
     exchange_finish(call->exchange, message, len);
+    retries_forget(call);
     lookup_cancel(&call->lookup);
     proxy_cancel(&call->forward);
     device_stop_waiting(call->client.device, &call->waiter);
@@ -164,6 +169,31 @@ void call_refuse(struct call *call, uint8_t code, const char *diagnostic)
     if (!call_may_send(call, &error))
         error.payload_len = 0;
     call_respond(call, &error);
+}
+
+void call_tell_to_wait(struct call *call, uint8_t code, uint32_t wait_s)
+{
+    struct doc_response notice = doc_response_error(code, NULL);
+
+    notice.max_age = wait_s;
+    send_response(call, &notice);
+}
+
+void call_take_over(struct call *held, struct call *retry)
+{
+    struct exchange *superseded = held->exchange;
+    struct config *config = held->config;
+
+    assert(held->client.id == retry->client.id && held->client.device == retry->client.device);
+    held->exchange = retry->exchange;
+    held->client = retry->client;
+    held->config = retry->config;
+    held->request_len = retry->request_len;
+    held->verified = retry->verified;
+    held->needs_own_piv = retry->needs_own_piv;
+    retry->exchange = superseded;
+    retry->config = config;
+    call_finish(retry, NULL, 0);
 }
 
 void call_challenge(struct call *call)

@@ -20,6 +20,15 @@ struct call {
     bool verified;
     bool needs_own_piv;
 
+    struct {
+        struct table_node node;
+        uint64_t key;      /* 0 unless it is in gateway->pending */
+        uint64_t heard_ms; /* when the request came that will get the answer */
+        bool is_declared;  /* this request says that it is a retry */
+        bool is_proxied;
+        bool is_repeated; /* a later request has taken the first one's place */
+    } retry;
+
     /* What the handlers keep while they wait. */
     struct doc_selection selection;
     struct transfer_key transfer;
@@ -49,6 +58,10 @@ bool call_may_send(const struct call *call, const struct doc_response *response)
 /* Sends a challenge instead if the response is too large for an unverified address. */
 void call_respond(struct call *call, const struct doc_response *response);
 void call_refuse(struct call *call, uint8_t code, const char *diagnostic);
+/* Tells a client that declares its retries to wait; wait_s is 0 for no advice. */
+void call_tell_to_wait(struct call *call, uint8_t code, uint32_t wait_s);
+/* Ends `retry`. `held` goes on, and its response will be for that request, not for its own. */
+void call_take_over(struct call *held, struct call *retry);
 /* Asks an OSCORE client to repeat its request with an Echo value. */
 void call_challenge(struct call *call);
 /* Sends a whole message as it is, or nothing if len is 0. */

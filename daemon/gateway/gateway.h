@@ -28,6 +28,7 @@ struct gateway {
     } load;
 
     LIST_HEAD(, call) calls;
+    struct table pending; /* the calls that wait for an answer, for their retries to find */
     size_t call_count;
     uint16_t calls_by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
 

@@ -122,6 +122,7 @@ static void gateway_free(struct listener *listener)
         call_finish(LIST_FIRST(&gateway->calls), NULL, 0);
     observers_sweep(gateway, NULL);
     proxy_free(gateway->proxy);
+    table_fini(&gateway->pending);
     transfers_fini(&gateway->transfers);
     message_layer_free(gateway->messages);
     sessions_fini(&gateway->sessions);

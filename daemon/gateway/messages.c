@@ -245,6 +245,11 @@ void exchange_allow_separate(struct exchange *exchange)
         timer_after(&exchange->ack_timer, PIGGYBACK_WAIT_MS);
 }
 
+void exchange_redirect(struct exchange *exchange, const struct peer *peer)
+{
+    exchange->peer = *peer;
+}
+
 void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len)
 {
     struct message_layer *layer = exchange->layer;
@@ -253,8 +258,10 @@ void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len)
     exchange->may_separate = false;
     exchange->finished_ms = now_ms();
     TAILQ_INSERT_TAIL(&layer->finished, exchange, link);
-    if (len == 0)
+    if (len == 0) {
+        forget(layer, exchange);
         return;
+    }
     if (exchange->acknowledged) {
         confirmation_start(layer, &exchange->peer, response, len, NULL, NULL, NULL);
         return;

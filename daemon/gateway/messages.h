@@ -58,7 +58,12 @@ struct exchange *exchange_open(struct message_layer *layer, const struct inbound
  * until it is acknowledged, so this is for verified addresses only.
  */
 void exchange_allow_separate(struct exchange *exchange);
-/* Sends the response, or none if len is 0, and ends the caller's use of the exchange. */
+/* The response will go to another address of the same client. */
+void exchange_redirect(struct exchange *exchange, const struct peer *peer);
+/*
+ * Sends the response, and ends the caller's use of the exchange. If len is 0 there is none, and a
+ * duplicate of the request will count as a new one.
+ */
 void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len);
 
 /*

@@ -1,6 +1,7 @@
 #include "daemon/gateway/resource.h"
 
 #include "daemon/gateway/observers.h"
+#include "daemon/gateway/retries.h"
 #include "src/server/links.h"
 
 enum { LINKS_MAX_AGE_S = 3600, DIAGNOSTIC_MAX = 96 };
@@ -37,6 +38,7 @@ static void on_answer(void *user, const struct answer *answer)
         question_represent(&call->question, answer, gateway->listener.config->ttl_mode);
     struct doc_response response = doc_response_select(&call->selection, &content);
 
+    retries_forget(call);
     if (call->observe && answer)
         observers_add(call, &content, &response);
     if (response.block2.more && call_may_send(call, &response))
@@ -69,6 +71,8 @@ static void ask(struct call *call)
         on_answer(call, NULL);
         return;
     }
+    if (retries_absorb(call))
+        return;
 
     struct query query = question_to_query(&call->question, call->client.id);
 
@@ -134,6 +138,13 @@ static void serve_dns(struct call *call, struct doc_request *request)
     }
 }
 
+static bool declares_retry(const struct doc_request *request)
+{
+    struct doc_coap_option option;
+
+    return doc_coap_find(&request->message, DOC_COAP_NO_RESPONSE, &option) && option.len == 0;
+}
+
 void resource_serve(struct call *call, struct doc_request *request)
 {
     bool is_dns = doc_request_has_path(request, call->gateway->listener.config->uri.path);
@@ -144,6 +155,7 @@ void resource_serve(struct call *call, struct doc_request *request)
     else if (!refusal)
         refusal = resource_is_discovery(request) ? doc_links_check(request) : DOC_COAP_NOT_FOUND;
     call->selection = doc_selection_of(request);
+    call->retry.is_declared = !call->client.group && declares_retry(request);
     if (refusal)
         call_refuse(call, refusal, NULL);
     else if (is_dns)

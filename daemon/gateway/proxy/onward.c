@@ -23,6 +23,10 @@ bool onward_has_unknown_unsafe_option(const struct doc_coap_message *m)
         case DOC_COAP_PROXY_URI:
         case DOC_COAP_PROXY_SCHEME:
             break;
+        case DOC_COAP_NO_RESPONSE: /* empty, it suppresses nothing (RFC 7967 section 2.1) */
+            if (option.len > 0)
+                return true;
+            break;
         default:
             if (option.number & 2U)
                 return true;
@@ -107,6 +111,8 @@ static struct option_edits edits_for(const struct onward *onward, bool has_path,
         option_edits_set_uint(&edits, DOC_COAP_HOP_LIMIT, hops_left);
     option_edits_remove(&edits, DOC_COAP_PROXY_URI);
     option_edits_remove(&edits, DOC_COAP_PROXY_SCHEME);
+    /* It marks a stub's retry, which here joins the request that is already on its way. */
+    option_edits_remove(&edits, DOC_COAP_NO_RESPONSE);
     return edits;
 }
 
