@@ -23,13 +23,22 @@ class Docd:
     - a dns:// listener on 127.0.0.1 at dns_port, unless dns_listener=False.
 
     `arguments` follow docd's own, `prefix` is a command that execs docd (such as prlimit), `env`
-    adds variables, and `pass_fds` are inherited.
+    adds variables, and `pass_fds` are inherited. `build` has the programs, as from release.build().
     """
 
     def __init__(
-        self, folder, config, *, dns_listener=True, arguments=(), prefix=(), env=None, pass_fds=()
+        self,
+        folder,
+        config,
+        *,
+        dns_listener=True,
+        arguments=(),
+        prefix=(),
+        env=None,
+        pass_fds=(),
+        build=programs.BUILD,
     ):
-        self.dir = folder
+        self.dir, self.build = folder, build
         self.config_file = folder / "docd.conf"
         self.runtime_dir = folder / "run"
         self.state_dir = folder / "state"
@@ -93,7 +102,8 @@ class Docd:
         return wait_until(lambda: re.search(pattern, self.log), f"{pattern!r} in the log")
 
     def _command(self):
-        return [*self.prefix, programs.program("docd"), "-c", self.config_file, *self.arguments]
+        docd = programs.program("docd", self.build)
+        return [*self.prefix, docd, "-c", self.config_file, *self.arguments]
 
     def check(self):
         """The result of `docd --check`."""
@@ -202,8 +212,9 @@ class Docd:
     def docctl(self, *arguments, env=None, **options):
         """Runs docctl against this daemon; the result is that of programs.run()."""
         env = {"DOCD_RUNTIME_DIR": self.runtime_dir} | (env or {})
-        return programs.docctl(*arguments, env=env, **options)
+        return programs.run(programs.program("docctl", self.build), *arguments, env=env, **options)
 
-    def getent(self, database, *keys, **options):
+    def getent(self, database, *keys, env=None, **options):
         """Runs getent through the plugin against this daemon."""
-        return programs.getent(database, *keys, runtime_dir=self.runtime_dir, **options)
+        env = {"LD_LIBRARY_PATH": self.build / "lib"} | (env or {})
+        return programs.getent(database, *keys, runtime_dir=self.runtime_dir, env=env, **options)

@@ -16,9 +16,9 @@ NO_DAEMON = Path("/nonexistent")
 _SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\w+Sanitizer:DEADLYSIGNAL|: runtime error: ")
 
 
-def program(name):
+def program(name, build=BUILD):
     """The path of "docd" or "docctl"."""
-    path = BUILD / "bin" / name
+    path = build / "bin" / name
     assert path.exists(), f"{path} is not built; DOCD_BUILD_DIR names the build"
     return path
 
