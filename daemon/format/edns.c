@@ -6,20 +6,31 @@
 
 enum { OPTION_HEADER_LEN = 4, RDATA_LEN_LEN = 2 };
 
-bool edns_has_option(const uint8_t *msg, size_t len, uint16_t code)
+unsigned edns_find_option(const uint8_t *msg, size_t len, uint16_t code, struct doc_reader *value)
 {
     struct doc_dns_record opt;
+    unsigned count = 0;
 
     if (!doc_dns_find_opt(msg, len, &opt))
-        return false;
+        return 0;
     struct doc_reader r = { .buf = msg + opt.rdata_pos, .len = opt.rdata_len };
 
     while (r.pos < r.len && !r.failed) {
-        if (doc_reader_u16(&r) == code)
-            return true;
-        doc_reader_take(&r, doc_reader_u16(&r));
+        uint16_t found = doc_reader_u16(&r);
+        uint16_t value_len = doc_reader_u16(&r);
+        const uint8_t *bytes = doc_reader_take(&r, value_len);
+
+        if (bytes && found == code && count++ == 0)
+            *value = (struct doc_reader){ .buf = bytes, .len = value_len };
     }
-    return false;
+    return count;
+}
+
+bool edns_has_option(const uint8_t *msg, size_t len, uint16_t code)
+{
+    struct doc_reader value;
+
+    return edns_find_option(msg, len, code, &value) > 0;
 }
 
 size_t edns_ensure_opt(uint8_t *msg, size_t len, size_t cap, uint16_t udp_size)
@@ -32,19 +43,33 @@ size_t edns_ensure_opt(uint8_t *msg, size_t len, size_t cap, uint16_t udp_size)
     return builder.writer.len;
 }
 
+size_t edns_add_option(uint8_t *msg, size_t len, size_t cap, uint16_t code, const uint8_t *value,
+                       size_t value_len)
+{
+    size_t value_pos = len + OPTION_HEADER_LEN;
+    struct doc_dns_record opt;
+
+    if (value_pos + value_len > cap || !doc_dns_find_opt(msg, len, &opt) ||
+        opt.rdata_pos + opt.rdata_len != len)
+        return len;
+    doc_store_u16(msg + opt.rdata_pos - RDATA_LEN_LEN,
+                  (uint16_t)(value_pos + value_len - opt.rdata_pos));
+    doc_store_u16(msg + len, code);
+    doc_store_u16(msg + len + 2, (uint16_t)value_len);
+    if (value)
+        memcpy(msg + value_pos, value, value_len);
+    else
+        memset(msg + value_pos, 0, value_len);
+    return value_pos + value_len;
+}
+
 size_t edns_pad(uint8_t *msg, size_t len, size_t cap, size_t block)
 {
     size_t least = len + OPTION_HEADER_LEN;
     size_t padded = (least + block - 1) / block * block;
-    struct doc_dns_record opt;
 
-    if (least > cap || !doc_dns_find_opt(msg, len, &opt) || opt.rdata_pos + opt.rdata_len != len)
+    if (least > cap)
         return len;
-    if (padded > cap)
-        padded = cap;
-    doc_store_u16(msg + opt.rdata_pos - RDATA_LEN_LEN, (uint16_t)(padded - opt.rdata_pos));
-    doc_store_u16(msg + len, EDNS_PADDING);
-    doc_store_u16(msg + len + 2, (uint16_t)(padded - least));
-    memset(msg + least, 0, padded - least);
-    return padded;
+    return edns_add_option(msg, len, cap, EDNS_PADDING, NULL,
+                           (padded < cap ? padded : cap) - least);
 }
