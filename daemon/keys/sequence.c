@@ -14,7 +14,7 @@
 
 /* A restart loses the unused numbers, so steps start small and grow only as they are used up. */
 enum { STEP_SHORT_LIVED = 16, STEP_FIRST = 256, STEP_GROWTH = 8, STEP_MAX = 65536 };
-enum { BATCH_MAX = 16, RETRY_AFTER_MS = 1000 };
+enum { BATCH_MAX = 512, RETRY_AFTER_MS = 1000 };
 
 /* The numbers of one sender key. */
 struct counter {
@@ -50,7 +50,7 @@ struct batch {
     struct job job;
     size_t count;
     struct counter *counters[BATCH_MAX];
-    struct reservation reservations[BATCH_MAX];
+    struct reservation reservations[];
 };
 
 static struct table counters;
@@ -183,14 +183,25 @@ static void work(void *user)
     state_reserve(batch->counters[0]->directory, batch->reservations, batch->count);
 }
 
-static void batch_fill(struct batch *batch)
+/* A batch waits for the disk twice, however large it is, so a fleet that returns shares the wait.
+ */
+static size_t next_batch_size(void)
 {
-    struct counter *counter;
+    const struct counter *counter;
+    size_t size = 0;
 
     TAILQ_FOREACH(counter, &queue, queue_link) {
-        if (batch->count == BATCH_MAX ||
-            strcmp(counter->directory, TAILQ_FIRST(&queue)->directory) != 0)
+        if (size == BATCH_MAX || strcmp(counter->directory, TAILQ_FIRST(&queue)->directory) != 0)
             break;
+        size++;
+    }
+    return size;
+}
+
+static void batch_fill(struct batch *batch, size_t size)
+{
+    for (struct counter *counter = TAILQ_FIRST(&queue); batch->count < size;
+         counter = TAILQ_NEXT(counter, queue_link)) {
         struct reservation *r = &batch->reservations[batch->count];
 
         memcpy(r->name, counter->name, sizeof r->name);
@@ -206,11 +217,12 @@ static void batch_fill(struct batch *batch)
 
 static bool batch_start(struct error *error)
 {
-    struct batch *batch = calloc(1, sizeof *batch);
+    size_t size = next_batch_size();
+    struct batch *batch = calloc(1, sizeof *batch + size * sizeof batch->reservations[0]);
 
     if (!batch)
         return fail(error, "cannot save OSCORE state: out of memory");
-    batch_fill(batch);
+    batch_fill(batch, size);
     batch->job = (struct job){ .work = work, .done = on_batch_done, .user = batch };
     if (!job_start(&batch->job)) {
         fail(error, "cannot save OSCORE state: %s", strerror(errno));

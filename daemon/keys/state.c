@@ -15,9 +15,12 @@
 #include "daemon/system/files.h"
 
 #define MAGIC "docd-oscore-state "
-#define TEMPORARY ".new"
 
 enum { FORMAT_VERSION = 1, RECORD_MAX = 160, LOCK_WAIT_MS = 5000, LOCK_POLL_MS = 2 };
+enum { DRAFT_NAME_MAX = 32 };
+
+/* More files than this are flushed all at once, with whatever else their file system holds back. */
+enum { SINGLE_SYNCS_MAX = 8 };
 
 struct record {
     unsigned instance;
@@ -28,6 +31,8 @@ struct folder {
     char path[PATH_MAX];
     int fd;
     bool is_in_memory;
+    bool syncs_each_file;
+    unsigned drafts; /* new records, written under names of their own until they are on the disk */
 };
 
 bool state_name(const struct doc_oscore_context *context, char name[STATE_NAME_LEN + 1])
@@ -112,29 +117,51 @@ static bool read_record(const struct folder *folder, struct reservation *r, stru
     return parse_record(record, text, (size_t)len, r->name, &r->error);
 }
 
-static bool write_record(const struct folder *folder, struct reservation *r,
-                         const struct record *record)
+static const char *draft_name(unsigned number, char name[DRAFT_NAME_MAX])
 {
-    char text[RECORD_MAX];
+    text_format(name, DRAFT_NAME_MAX, ".new%u", number);
+    return name;
+}
+
+static bool write_draft(struct folder *folder, struct reservation *r, const struct record *record)
+{
+    char text[RECORD_MAX], name[DRAFT_NAME_MAX];
 
     format_record(text, r->name, record);
-    (void)unlinkat(folder->fd, TEMPORARY, 0);
-    int fd = openat(folder->fd, TEMPORARY, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    (void)unlinkat(folder->fd, draft_name(folder->drafts, name), 0);
+    int fd = openat(folder->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
         return fail_with_errno(&r->error, "cannot write it");
 
     /* The folder keeps others out. Its owner must be able to read what root writes there. */
     (void)fchmod(fd, 0644);
     errno = ENOSPC; /* for a short write */
-    bool ok = write(fd, text, strlen(text)) == (ssize_t)strlen(text) && fsync(fd) == 0 &&
-              renameat(folder->fd, TEMPORARY, folder->fd, r->name) == 0;
+    bool ok = write(fd, text, strlen(text)) == (ssize_t)strlen(text) &&
+              (!folder->syncs_each_file || fsync(fd) == 0);
     if (!ok)
         fail_with_errno(&r->error, "cannot write it");
     close(fd);
+    folder->drafts += ok;
     return ok;
 }
 
-static bool reserve(const struct folder *folder, struct reservation *r)
+/* A draft replaces its record only once it is on the disk: a crash must leave one of the two. */
+static bool commit_drafts(const struct folder *folder, struct reservation *reservations,
+                          size_t count, struct error *error)
+{
+    char name[DRAFT_NAME_MAX];
+    unsigned number = 0;
+
+    if (!folder->syncs_each_file && syncfs(folder->fd) != 0)
+        return fail_with_errno(error, "cannot write it");
+    for (struct reservation *r = reservations; r < reservations + count; r++)
+        if (r->ok && r->end > r->start &&
+            renameat(folder->fd, draft_name(number++, name), folder->fd, r->name) != 0)
+            r->ok = fail_with_errno(&r->error, "cannot write it");
+    return fsync(folder->fd) == 0 || fail_with_errno(error, "cannot write it");
+}
+
+static bool reserve(struct folder *folder, struct reservation *r)
 {
     uint64_t first = (r->instance - 1) * STATE_RANGE, limit = first + STATE_RANGE;
     struct record record = { r->instance, first };
@@ -153,7 +180,7 @@ static bool reserve(const struct folder *folder, struct reservation *r)
     if (r->start >= limit)
         return fail(&r->error, "the key has no sequence numbers left; replace it");
     record.next = r->end = MIN(r->start + r->wanted, limit);
-    return write_record(folder, r, &record);
+    return write_draft(folder, r, &record);
 }
 
 static bool lock_folder(int fd, struct error *error)
@@ -198,18 +225,15 @@ static bool open_folder(struct folder *folder, const char *directory, struct err
 
 void state_reserve(const char *directory, struct reservation *reservations, size_t count)
 {
-    struct folder folder = { .fd = -1 };
+    struct folder folder = { .fd = -1, .syncs_each_file = count <= SINGLE_SYNCS_MAX };
     struct error error;
-    bool written = false;
 
     text_format(folder.path, sizeof folder.path, "%s/" STATE_FOLDER, directory);
     bool ok = open_folder(&folder, directory, &error);
-    for (struct reservation *r = reservations; ok && r < reservations + count; r++) {
+    for (struct reservation *r = reservations; ok && r < reservations + count; r++)
         r->ok = reserve(&folder, r);
-        written |= r->ok && r->end > r->start;
-    }
-    if (written && fsync(folder.fd) != 0)
-        ok = fail_with_errno(&error, "cannot write it");
+    if (folder.drafts > 0)
+        ok = commit_drafts(&folder, reservations, count, &error);
     if (folder.fd >= 0)
         close(folder.fd);
 

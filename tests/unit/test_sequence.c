@@ -1,9 +1,11 @@
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +18,24 @@
 
 static const struct sequence_settings usual = { "state", 1, 1, false };
 static unsigned ready_calls;
+
+/* These take the place of the C library's, to count the waits for the disk. */
+static _Atomic unsigned syncs;
+static bool syncfs_fails;
+
+int fsync(int fd)
+{
+    syncs++;
+    return (int)syscall(SYS_fsync, fd);
+}
+
+int syncfs(int fd)
+{
+    (void)fd;
+    syncs++;
+    errno = EIO;
+    return syncfs_fails ? -1 : 0;
+}
 
 static void count_call(void *user)
 {
@@ -385,6 +405,7 @@ static void ten_thousand_keys_share_one_worker_and_leave_nothing_running(void **
     uint64_t number;
 
     (void)state;
+    syncs = 0;
     for (size_t i = 0; i < COUNT; i++) {
         struct oscore_key key = key_number((uint16_t)i);
 
@@ -397,9 +418,43 @@ static void ten_thousand_keys_share_one_worker_and_leave_nothing_running(void **
     assert_int_equal(sd_event_run(loop_get(), 0), 0);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     assert_int_equal(count_entries("state/oscore"), COUNT + 2);
+    assert_in_range(syncs, 2, COUNT / 100);
     for (size_t i = 0; i < COUNT; i++) {
         assert_int_equal(take(sequences[i]), 0);
         sequence_free(sequences[i]);
+    }
+}
+
+static void a_large_batch_keeps_its_keys_apart_and_needs_its_flush(void **state)
+{
+    enum { COUNT = 20, DAMAGED = 3, UNCHANGED = 7 };
+    static struct reservation r[COUNT];
+    char path[64];
+
+    (void)state;
+    for (unsigned i = 0; i < COUNT; i++) {
+        r[i] = (struct reservation){ .instance = 1, .key_is_volatile = true, .wanted = i + 1 };
+        text_format(r[i].name, sizeof r[i].name, "key%u", i);
+    }
+    state_reserve("state", r, COUNT);
+    scratch_write("state/oscore/key3", "damaged");
+    r[UNCHANGED].known_end = r[UNCHANGED].end;
+    r[UNCHANGED].only_if_overtaken = true;
+
+    syncfs_fails = true;
+    state_reserve("state", r, COUNT);
+    syncfs_fails = false;
+    for (unsigned i = 0; i < COUNT; i++)
+        assert_false(r[i].ok);
+
+    state_reserve("state", r, COUNT);
+    for (unsigned i = 0; i < COUNT; i++) {
+        assert_int_equal(r[i].ok, i != DAMAGED);
+        if (i == DAMAGED)
+            continue;
+        text_format(path, sizeof path, "state/oscore/key%u", i);
+        assert_int_equal(r[i].start, i + 1);
+        assert_int_equal(strtoull(strstr(scratch_read(path), "next ") + 5, NULL, 10), r[i].end);
     }
 }
 
@@ -421,6 +476,7 @@ int main(void)
         scratch_test_in_memory(a_lasting_key_needs_lasting_state),
         scratch_test(a_held_lock_does_not_block_the_caller),
         scratch_test(what_root_writes_stays_usable_by_the_daemon),
+        scratch_test(a_large_batch_keeps_its_keys_apart_and_needs_its_flush),
         scratch_test(sequences_may_be_freed_while_they_wait),
         scratch_test_in_memory(ten_thousand_keys_share_one_worker_and_leave_nothing_running),
     };
