@@ -27,6 +27,7 @@ COUNTER(DROPPED_ACCOUNTS, DROPPED, "accounts", "Accounts of devices")
 COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */
+COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
 COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")
 

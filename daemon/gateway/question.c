@@ -22,14 +22,16 @@ bool question_read(struct question *question, const uint8_t *body, size_t len, u
         body = classic;
         len = w.len;
     }
-    return client_query_parse(&question->dns, body, len) || fail(error, "Not a DNS query");
+    if (!client_query_parse(&question->dns, body, len))
+        return fail(error, "Not a DNS query");
+    question->dns.is_device = true;
+    return true;
 }
 
 struct query question_to_query(const struct question *question, uint64_t client)
 {
     struct query query = client_query_to_query(&question->dns);
 
-    query.for_device = true;
     query.client = client;
     return query;
 }
@@ -41,15 +43,13 @@ static size_t write_classic(const struct question *question, const struct answer
     static struct doc_dns_record set[SORTED_SET_MAX];
 
     if (!answer)
-        return client_query_reply(&question->dns, NULL, 0, out, DOC_DNS_MESSAGE_MAX);
+        return client_query_reply(&question->dns, NULL, out, DOC_DNS_MESSAGE_MAX);
 
     size_t len = doc_representation_sort(answer->message, answer->len, set, COUNT_OF(set), scratch,
                                          DOC_DNS_MESSAGE_MAX);
+    struct answer sorted = { scratch, len, answer->from };
 
-    if (len == 0)
-        return client_query_reply(&question->dns, answer->message, answer->len, out,
-                                  DOC_DNS_MESSAGE_MAX);
-    return client_query_reply(&question->dns, scratch, len, out, DOC_DNS_MESSAGE_MAX);
+    return client_query_reply(&question->dns, len > 0 ? &sorted : answer, out, DOC_DNS_MESSAGE_MAX);
 }
 
 struct doc_representation question_represent(const struct question *question,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/format/edns.h"
 #include "src/dns/builder.h"
 
 enum {
@@ -13,19 +14,23 @@ enum {
     COUNTS_POS = 4,
 };
 
-static enum doc_dns_rcode judge_question(const struct doc_dns_question *question)
+void client_query_refuse(struct client_query *client, enum doc_dns_rcode rcode, enum ede_code ede)
 {
-    uint16_t type = question->type;
+    client->refusal = rcode;
+    client->refusal_ede = ede;
+}
+
+static void judge_question(struct client_query *client)
+{
+    uint16_t type = client->question.type, rclass = client->question.rclass;
+    bool is_transfer = type == DOC_DNS_AXFR || type == DOC_DNS_IXFR;
 
     if (type == DOC_DNS_OPT || type == DOC_DNS_TSIG)
-        return DOC_DNS_FORMERR;
-    if (type == DOC_DNS_AXFR || type == DOC_DNS_IXFR)
-        return DOC_DNS_REFUSED;
-    if (type >= TYPE_FIRST_META && type < DOC_DNS_ANY)
-        return DOC_DNS_NOTIMP;
-    if (question->rclass != DOC_DNS_CLASS_IN && question->rclass != CLASS_ANY)
-        return DOC_DNS_REFUSED;
-    return DOC_DNS_NOERROR;
+        client->refusal = DOC_DNS_FORMERR;
+    else if (type >= TYPE_FIRST_META && type < DOC_DNS_ANY && !is_transfer)
+        client_query_refuse(client, DOC_DNS_NOTIMP, EDE_NOT_SUPPORTED);
+    else if (is_transfer || (rclass != DOC_DNS_CLASS_IN && rclass != CLASS_ANY))
+        client_query_refuse(client, DOC_DNS_REFUSED, EDE_NOT_SUPPORTED);
 }
 
 /* Returns the EDNS version, or 0 without EDNS. */
@@ -36,6 +41,7 @@ static uint8_t read_edns(struct client_query *client, const uint8_t *msg, size_t
     client->has_edns = doc_dns_find_opt(msg, len, &opt);
     if (!client->has_edns)
         return 0;
+    client->is_padded = opt.rdata_len > 0 && edns_has_option(msg, len, EDNS_PADDING);
     client->dnssec_ok = opt.ttl & DOC_DNS_EDNS_DO;
     if (opt.rclass > CLASSIC_UDP_SIZE)
         client->udp_size = opt.rclass < CLIENT_UDP_SIZE_MAX ? opt.rclass : CLIENT_UDP_SIZE_MAX;
@@ -49,6 +55,7 @@ bool client_query_parse(struct client_query *client, const uint8_t *msg, size_t 
     *client = (struct client_query){
         .id = doc_load_u16(msg),
         .flags = doc_load_u16(msg + FLAGS_POS),
+        .len = (uint16_t)len,
         .udp_size = CLASSIC_UDP_SIZE,
     };
     client->has_question = doc_dns_get_question(msg, len, &client->question);
@@ -59,12 +66,23 @@ bool client_query_parse(struct client_query *client, const uint8_t *msg, size_t 
     if (edns_version != 0)
         client->refusal = DOC_DNS_BADVERS;
     else if (client->flags & DOC_DNS_OPCODE_MASK)
-        client->refusal = DOC_DNS_NOTIMP;
+        client_query_refuse(client, DOC_DNS_NOTIMP, EDE_NOT_SUPPORTED);
     else if (!valid || !client->has_question)
         client->refusal = DOC_DNS_FORMERR;
     else
-        client->refusal = judge_question(&client->question);
+        judge_question(client);
     return true;
+}
+
+bool client_query_equal(const struct client_query *a, const struct client_query *b)
+{
+    size_t name_len = a->has_question ? doc_dns_name_len(a->question.name) : 0;
+
+    return a->id == b->id && a->flags == b->flags && a->len == b->len && a->refusal == b->refusal &&
+           a->has_edns == b->has_edns && a->dnssec_ok == b->dnssec_ok &&
+           a->udp_size == b->udp_size && a->question.type == b->question.type &&
+           a->question.rclass == b->question.rclass &&
+           memcmp(a->question.name, b->question.name, name_len) == 0;
 }
 
 struct query client_query_to_query(const struct client_query *client)
@@ -73,6 +91,7 @@ struct query client_query_to_query(const struct client_query *client)
         .question = client->question,
         .dnssec_ok = client->dnssec_ok,
         .checking_disabled = client->flags & DOC_DNS_CD,
+        .for_device = client->is_device,
     };
 }
 
@@ -87,12 +106,14 @@ void query_set_client(struct query *query, const struct address *from)
     query->client_port = address_port(from);
 }
 
-static size_t write_refusal(const struct client_query *client, uint8_t *out, size_t cap)
+static size_t write_unanswered(const struct client_query *client, uint8_t *out)
 {
     struct doc_dns_builder builder;
-    unsigned rcode = (unsigned)client->refusal & DOC_DNS_RCODE_MASK;
+    unsigned outcome =
+        client->refusal ? (unsigned)client->refusal & DOC_DNS_RCODE_MASK : DOC_DNS_TC;
 
-    doc_dns_build_begin(&builder, out, cap, 0, (uint16_t)(DOC_DNS_QR | DOC_DNS_RA | rcode));
+    doc_dns_build_begin(&builder, out, CLASSIC_UDP_SIZE, 0,
+                        (uint16_t)(DOC_DNS_QR | DOC_DNS_RA | outcome));
     if (client->has_question)
         doc_dns_build_question(&builder, &client->question);
     return builder.writer.len;
@@ -153,14 +174,35 @@ static size_t append_opt(const struct client_query *client, uint8_t *out, size_t
     return builder.writer.len;
 }
 
-size_t client_query_reply(const struct client_query *client, const uint8_t *answer,
-                          size_t answer_len, uint8_t *out, size_t cap)
+static size_t append_errors(const struct client_query *client, const struct answer *answer,
+                            uint8_t *out, size_t len, size_t room)
 {
-    size_t room = client->has_edns ? cap - OPT_LEN : cap;
-    size_t len = answer ? write_answer(client, answer, answer_len, out, room)
-                        : write_refusal(client, out, room);
+    /* A refusal is never longer than the query, so it amplifies nothing. */
+    if (!answer)
+        return ede_add_option(out, len, client->len < room ? client->len : room,
+                              &(struct ede){ .code = (uint16_t)client->refusal_ede });
+
+    struct ede ede = provenance_ede(&answer->from);
+
+    /* Stubs set AD. Microcontrollers, whose buffers may have no byte to spare, do not. */
+    if (!client->has_edns && client->is_device && (client->flags & DOC_DNS_AD) && ede.code != 0)
+        return ede_add_record(out, len, room, ede.code);
+    len = ede_add_option(out, len, room, &ede);
+    if (answer->from.is_cached_failure && ede.code != EDE_CACHED_ERROR)
+        len = ede_add_option(out, len, room, &(struct ede){ .code = EDE_CACHED_ERROR });
+    return len;
+}
+
+size_t client_query_reply(const struct client_query *client, const struct answer *answer,
+                          uint8_t *out, size_t room)
+{
+    size_t opt_len = client->has_edns ? OPT_LEN : 0;
+    size_t len = answer ? write_answer(client, answer->message, answer->len, out, room - opt_len)
+                        : write_unanswered(client, out);
 
     doc_store_u16(out, client->id);
     doc_store_u16(out + FLAGS_POS, reply_flags(client, doc_load_u16(out + FLAGS_POS)));
-    return client->has_edns ? append_opt(client, out, len) : len;
+    if (client->has_edns)
+        len = append_opt(client, out, len);
+    return append_errors(client, answer, out, len, room);
 }

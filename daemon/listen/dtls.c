@@ -3,48 +3,38 @@
 
 #include <stdlib.h>
 
-#include "daemon/listen/question.h"
+#include "daemon/listen/request.h"
 
 /* RFC 8094 section 5: an IP MTU of 1280, less the record's header, nonce and tag. */
 enum { REPLY_MAX = CLIENT_UDP_SIZE_MAX - DTLS1_RT_HEADER_LENGTH - 8 - 16 };
 
 struct dtls_listener {
     struct listener base;
-    struct resolver *resolver;
     struct dtls_server *server;
-    struct open_questions open; /* the resolver bounds them */
+    struct dns_endpoint endpoint;
 };
 
-struct dtls_question {
-    struct open_question base;
-    struct dtls_server *server;
-    struct dtls_peer peer;
-};
-
-static void reply(struct open_question *base, const uint8_t *answer, size_t len)
+static size_t room(const struct dns_endpoint *endpoint, const struct client_query *client)
 {
-    struct dtls_question *question = CONTAINER_OF(base, struct dtls_question, base);
-    size_t room = base->client.udp_size < REPLY_MAX ? base->client.udp_size : REPLY_MAX;
-    uint8_t out[REPLY_MAX];
+    (void)endpoint;
+    return client->udp_size < REPLY_MAX ? client->udp_size : REPLY_MAX;
+}
 
-    len = open_question_write_reply(base, answer, len, out, room);
-    dtls_server_send(question->server, &question->peer, out, len);
+static void send_reply(struct dns_endpoint *endpoint, const struct dns_origin *to,
+                       const uint8_t *reply, size_t len)
+{
+    struct dtls_peer peer = { .udp = to->peer, .session = to->tag };
+
+    dtls_server_send(CONTAINER_OF(endpoint, struct dtls_listener, endpoint)->server, &peer, reply,
+                     len);
 }
 
 static void on_record(void *user, const struct dtls_peer *peer, uint8_t *record, size_t len)
 {
-    struct dtls_listener *listener = user;
-    struct dtls_question *question = malloc(sizeof *question);
+    struct dns_origin from = { peer->udp, peer->session, .is_datagram = true,
+                               .authenticated = peer->authenticated };
 
-    if (!question || !open_question_parse(&question->base, record, len)) {
-        free(question);
-        return;
-    }
-    question->base.reply = reply;
-    question->server = listener->server;
-    question->peer = *peer;
-    open_question_resolve(&question->base, &listener->open, &listener->base, listener->resolver,
-                          &peer->udp.remote, peer->authenticated);
+    dns_endpoint_take(user, &from, record, len);
 }
 
 static struct dtls_keys keys_of(const struct listen_config *config)
@@ -64,7 +54,7 @@ static void dtls_listener_free(struct listener *base)
 {
     struct dtls_listener *listener = CONTAINER_OF(base, struct dtls_listener, base);
 
-    open_questions_free(&listener->open);
+    dns_endpoint_fini(&listener->endpoint);
     dtls_server_free(listener->server);
     free(listener);
 }
@@ -73,6 +63,9 @@ struct listener *dtls_listener_new(struct service *service, const struct listen_
                                    struct error *error)
 {
     static const struct listener_ops ops = { dtls_listener_reload, dtls_listener_free };
+    static const struct dns_transport dtls = { .is_encrypted = true,
+                                               .room = room,
+                                               .send = send_reply };
     struct dtls_listener *listener = calloc(1, sizeof *listener);
 
     if (!listener) {
@@ -86,11 +79,11 @@ struct listener *dtls_listener_new(struct service *service, const struct listen_
         .handshakes_max = DTLS_HANDSHAKES_MAX,
         .traffic = &listener->base.traffic,
         .receive = on_record,
-        .user = listener,
+        .user = &listener->endpoint,
     };
 
     listener->base.ops = &ops;
-    listener->resolver = service->resolver;
+    listener->endpoint = dns_endpoint_of(&dtls, &listener->base, service->resolver);
     listener->server = dtls_server_new(&settings, error);
     if (listener->server)
         return &listener->base;

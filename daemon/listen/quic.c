@@ -3,12 +3,11 @@
 
 #include <stdlib.h>
 
-#include "daemon/listen/question.h"
+#include "daemon/listen/request.h"
 #include "daemon/net/quic/load.h"
 #include "daemon/net/udp.h"
 
-/* Of one connection. Past it a datagram gets TC, so that its question waits for a stream. */
-enum { OPEN_QUESTIONS_MAX = 256 };
+enum { OPEN_QUESTIONS_MAX = 256 }; /* of one connection */
 
 struct quic_listener {
     struct listener base;
@@ -19,109 +18,51 @@ struct quic_listener {
 };
 
 struct client {
-    struct quic_listener *listener;
+    struct dns_endpoint endpoint;
+    const struct quic *api;
     struct quic_connection *connection;
-    struct open_questions open;
 };
 
-struct quic_question {
-    struct open_question base;
-    struct client *client;
-    bool on_stream;
-    uint64_t tag;
-};
-
-static uint8_t reply_buffer[DOC_DNS_MESSAGE_MAX];
-
-static size_t datagram_room(const struct client *client)
+static size_t room(const struct dns_endpoint *endpoint, const struct client_query *query)
 {
-    return client->listener->api->status(client->connection).datagram_room;
+    const struct client *client = CONTAINER_OF(endpoint, struct client, endpoint);
+
+    (void)query;
+    return client->api->status(client->connection).datagram_room;
 }
 
-/* One that cannot be sent is lost, and the client asks again. */
-static void send_datagram(const struct client *client, size_t len)
+/* A datagram that cannot be sent is lost, and the client asks again. */
+static void send_reply(struct dns_endpoint *endpoint, const struct dns_origin *to,
+                       const uint8_t *reply, size_t len)
 {
-    if (len <= datagram_room(client))
-        (void)client->listener->api->send_datagram(client->connection, reply_buffer, len);
-}
+    const struct client *client = CONTAINER_OF(endpoint, struct client, endpoint);
 
-static void reply(struct open_question *base, const uint8_t *answer, size_t len)
-{
-    struct quic_question *question = CONTAINER_OF(base, struct quic_question, base);
-    struct client *client = question->client;
-    size_t room = question->on_stream ? DOC_DNS_MESSAGE_MAX : datagram_room(client);
-
-    len = open_question_write_reply(base, answer, len, reply_buffer, room);
-    if (question->on_stream)
-        client->listener->api->reply(client->connection, question->tag, reply_buffer, len);
+    if (to->is_datagram)
+        (void)client->api->send_datagram(client->connection, reply, len);
     else
-        send_datagram(client, len);
-}
-
-/* Counts the open questions on its way. */
-static struct open_question *find(const struct client *client, bool on_stream, uint64_t tag,
-                                  unsigned *count)
-{
-    struct open_question *base;
-
-    LIST_FOREACH(base, &client->open, link) {
-        const struct quic_question *question = CONTAINER_OF(base, struct quic_question, base);
-
-        if (question->on_stream == on_stream && question->tag == tag)
-            break;
-        ++*count;
-    }
-    return base;
-}
-
-static bool is_same(const struct client_query *a, const struct client_query *b)
-{
-    return a->has_question && b->has_question && a->question.type == b->question.type &&
-           doc_dns_name_equal(a->question.name, b->question.name);
-}
-
-/* False for a retry of an open question, and when too many are open. */
-static bool admit_datagram(const struct client *client, const struct quic_question *question)
-{
-    unsigned count = 0;
-    const struct open_question *earlier = find(client, false, question->tag, &count);
-
-    if (earlier && is_same(&earlier->client, &question->base.client))
-        return false;
-    if (!earlier && count < OPEN_QUESTIONS_MAX)
-        return true;
-    send_datagram(client, open_question_write_truncated(&question->base, reply_buffer,
-                                                        datagram_room(client)));
-    return false;
+        client->api->reply(client->connection, to->tag, reply, len);
 }
 
 static void take_question(struct client *client, const struct quic_event *event)
 {
-    struct quic_listener *listener = client->listener;
-    struct quic_status status = listener->api->status(client->connection);
-    struct quic_question *question = malloc(sizeof *question);
-    bool on_stream = event->kind == QUIC_STREAM_MESSAGE;
+    struct quic_status status = client->api->status(client->connection);
+    struct dns_origin from = {
+        .peer.remote = *status.peer,
+        .tag = event->tag,
+        .is_datagram = event->kind == QUIC_DATAGRAM_MESSAGE,
+        .authenticated = status.authenticated,
+    };
+    enum dns_intake intake =
+        dns_endpoint_take(&client->endpoint, &from, event->message, event->len);
 
-    if (question)
-        *question = (struct quic_question){ { .reply = reply }, client, on_stream, event->tag };
-    if (!question || !open_question_parse(&question->base, event->message, event->len) ||
-        (!on_stream && !admit_datagram(client, question))) {
-        if (on_stream)
-            listener->api->cancel(client->connection, event->tag,
-                                  question ? DOQ_PROTOCOL_ERROR : DOQ_INTERNAL_ERROR);
-        free(question);
-        return;
-    }
-    /* RFC 9250 section 5.4. Without EDNS in the query, RFC 7830 allows no padding. */
-    question->base.padded = question->base.client.has_edns;
-    open_question_resolve(&question->base, &client->open, &listener->base, listener->resolver,
-                          status.peer, status.authenticated);
+    if (intake != INTAKE_TAKEN && !from.is_datagram)
+        client->api->cancel(client->connection, event->tag,
+                            intake == INTAKE_NO_QUERY ? DOQ_PROTOCOL_ERROR : DOQ_INTERNAL_ERROR);
 }
 
 static void on_event(void *user, const struct quic_event *event)
 {
     struct client *client = user;
-    struct open_question *question;
 
     switch (event->kind) {
     case QUIC_STREAM_MESSAGE:
@@ -129,14 +70,12 @@ static void on_event(void *user, const struct quic_event *event)
         take_question(client, event);
         break;
     case QUIC_STREAM_ABANDONED:
-        question = find(client, true, event->tag, &(unsigned){ 0 });
-        if (question)
-            open_question_free(question);
+        dns_endpoint_cancel_stream(&client->endpoint, event->tag);
         break;
     case QUIC_CLOSED:
     case QUIC_CLOSED_WITH_ERROR:
     case QUIC_UNTRUSTED:
-        open_questions_free(&client->open);
+        dns_endpoint_fini(&client->endpoint);
         free(client);
         break;
     default:
@@ -146,10 +85,19 @@ static void on_event(void *user, const struct quic_event *event)
 
 static void *on_open(void *user, struct quic_connection *connection)
 {
+    static const struct dns_transport quic = {
+        .is_encrypted = true,
+        .always_pads = true, /* RFC 9250 section 5.4 */
+        .room = room,
+        .send = send_reply,
+        .datagrams_max = OPEN_QUESTIONS_MAX,
+    };
+    struct quic_listener *listener = user;
     struct client *client = malloc(sizeof *client);
 
     if (client)
-        *client = (struct client){ .listener = user, .connection = connection };
+        *client = (struct client){ dns_endpoint_of(&quic, &listener->base, listener->resolver),
+                                   listener->api, connection };
     return client;
 }
 

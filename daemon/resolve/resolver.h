@@ -2,6 +2,7 @@
 #ifndef DOCD_RESOLVER_H
 #define DOCD_RESOLVER_H
 
+#include "daemon/format/ede.h"
 #include "daemon/upstream/upstream.h"
 #include "src/dns/message.h"
 
@@ -13,9 +14,14 @@ struct provenance {
     const char *upstream;   /* its URI; NULL for local answers */
     const char *protection; /* likewise */
     bool revalidated;
-    enum failure failure; /* FAILURE_NONE with a DNS answer, whatever its RCODE */
-    const char *reason;   /* for a failure, in plain words */
+    bool is_cached_failure; /* the question failed a moment ago, and was not asked again */
+    enum failure failure;   /* FAILURE_NONE with a DNS answer, whatever its RCODE */
+    const char *reason;     /* for a failure, in plain words */
+    struct ede ede;         /* an upstream's own, or why the answer is stale */
 };
+
+/* What a client is told: from->ede, or else that of the failure. It may be none. */
+struct ede provenance_ede(const struct provenance *from);
 
 /* Valid during the callback only. */
 struct answer {

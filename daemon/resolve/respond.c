@@ -53,6 +53,17 @@ struct provenance provenance_of(const struct server *server, enum answer_source 
     };
 }
 
+struct ede provenance_ede(const struct provenance *from)
+{
+    struct ede ede = from->ede;
+
+    if (!ede_is_set(&ede) && from->failure != FAILURE_NONE) {
+        ede.code = (uint16_t)failure_info(from->failure)->ede;
+        text_format(ede.text, sizeof ede.text, "%s", failure_info(from->failure)->summary);
+    }
+    return ede;
+}
+
 uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_device)
 {
     uint32_t min_ttl_s = for_device ? 0 : resolver_settings(resolver)->min_ttl_s;

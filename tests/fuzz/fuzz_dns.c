@@ -139,6 +139,17 @@ static void check_cleaning(struct piece m, const struct doc_dns_question *questi
     CHECK(clean.ttl_s <= POSITIVE_TTL_MAX_S);
 }
 
+static void check_extended_error(struct piece m)
+{
+    if (doc_dns_validate(m.bytes, m.len) != DOC_OK)
+        return;
+
+    struct ede ede = ede_read(m.bytes, m.len);
+
+    for (const char *c = ede.text; *c; c++)
+        CHECK(*c >= ' ' && *c <= '~');
+}
+
 static void check_refusal(struct piece m)
 {
     struct client_query client;
@@ -146,7 +157,7 @@ static void check_refusal(struct piece m)
 
     if (!client_query_parse(&client, m.bytes, m.len) || client.refusal == DOC_DNS_NOERROR)
         return;
-    size_t len = client_query_reply(&client, NULL, 0, reply, sizeof reply);
+    size_t len = client_query_reply(&client, NULL, reply, sizeof reply);
 
     CHECK(doc_dns_validate(reply, len) == DOC_OK && memcmp(reply, m.bytes, 2) == 0);
 }
@@ -158,6 +169,7 @@ static void run(struct doc_reader *input)
     struct doc_dns_question question;
 
     check_refusal(m);
+    check_extended_error(m);
     if (!doc_dns_get_question(m.bytes, m.len, &question))
         return;
     check_name(question.name);

@@ -117,7 +117,8 @@ static void assert_fits_a_classic_reply(const struct clean_answer *answer)
 
     assert_true(doc_dns_get_question(answer->message, answer->len, &client.question));
 
-    size_t len = client_query_reply(&client, answer->message, answer->len, reply, sizeof reply);
+    struct answer failed = { answer->message, answer->len, { .failure = FAILURE_TIMEOUT } };
+    size_t len = client_query_reply(&client, &failed, reply, sizeof reply);
 
     assert_int_equal(doc_dns_validate(reply, len), DOC_OK);
 }

@@ -1,0 +1,192 @@
+#include "daemon/listen/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/base/counters.h"
+#include "daemon/format/edns.h"
+
+enum { OPT_LEN = 11 };
+
+struct dns_request {
+    LIST_ENTRY(dns_request) link;
+    struct table_node node;
+    bool is_in_table;
+    struct dns_endpoint *endpoint;
+    struct dns_origin origin;
+    struct client_query client;
+    struct lookup *lookup;
+};
+
+struct dns_endpoint dns_endpoint_of(const struct dns_transport *transport,
+                                    struct listener *listener, struct resolver *resolver)
+{
+    return (
+        struct dns_endpoint){ .transport = transport, .listener = listener, .resolver = resolver };
+}
+
+static void recycle(struct dns_request *request)
+{
+    if (request->endpoint->spare)
+        free(request);
+    else
+        request->endpoint->spare = request;
+}
+
+static void request_close(struct dns_request *request)
+{
+    lookup_cancel(&request->lookup);
+    LIST_REMOVE(request, link);
+    request->endpoint->open_count--;
+    if (request->is_in_table)
+        table_remove(&request->endpoint->datagrams, &request->node);
+}
+
+/* Frees the request. Without an answer, the reply is its refusal or has TC. */
+static void reply(struct dns_request *request, const struct answer *answer)
+{
+    static uint8_t out[DOC_DNS_MESSAGE_MAX];
+    struct dns_endpoint *endpoint = request->endpoint;
+    const struct dns_transport *transport = endpoint->transport;
+    const struct client_query *client = &request->client;
+    size_t room = request->origin.is_datagram ? transport->room(endpoint, client) : sizeof out;
+
+    if (answer && transport->is_encrypted && answer->len + (client->has_edns ? OPT_LEN : 0) > room)
+        answer = NULL;
+
+    size_t len = client_query_reply(client, answer, out, room);
+
+    if (transport->is_encrypted && (client->is_padded || transport->always_pads))
+        len = edns_pad(out, len, room, EDNS_RESPONSE_BLOCK);
+    if (len <= room)
+        transport->send(endpoint, &request->origin, out, len);
+    recycle(request);
+}
+
+static void on_answer(void *user, const struct answer *answer)
+{
+    request_close(user);
+    reply(user, answer);
+}
+
+/* On a connection the address says nothing, since a QUIC client may move. */
+static uint64_t hash_of(const struct dns_request *request)
+{
+    uint8_t key[sizeof request->origin.tag + 2 + ADDRESS_KEY_LEN] = { 0 };
+
+    memcpy(key, &request->origin.tag, sizeof request->origin.tag);
+    doc_store_u16(key + sizeof request->origin.tag, request->client.id);
+    if (!request->endpoint->transport->is_encrypted)
+        address_key(&request->origin.peer.remote, key + sizeof key - ADDRESS_KEY_LEN);
+    return hash_bytes(key, sizeof key);
+}
+
+static bool repeats(const struct dns_request *a, const struct dns_request *b)
+{
+    return a->origin.tag == b->origin.tag && client_query_equal(&a->client, &b->client) &&
+           (a->endpoint->transport->is_encrypted ||
+            address_equal(&a->origin.peer.remote, &b->origin.peer.remote));
+}
+
+static struct dns_request *find_original(const struct dns_request *request)
+{
+    const struct table *table = &request->endpoint->datagrams;
+
+    if (!request->origin.is_datagram || table->count == 0)
+        return NULL;
+    for (struct table_node *n = table_first(table, hash_of(request)); n; n = table_next(n))
+        if (repeats(CONTAINER_OF(n, struct dns_request, node), request))
+            return CONTAINER_OF(n, struct dns_request, node);
+    return NULL;
+}
+
+static void resolve(struct dns_request *request)
+{
+    struct dns_endpoint *endpoint = request->endpoint;
+    struct query query = client_query_to_query(&request->client);
+    unsigned open_before = endpoint->open_count++;
+
+    LIST_INSERT_HEAD(&endpoint->open, request, link);
+    query_set_client(&query, &request->origin.peer.remote);
+    query.on_answer = on_answer;
+    query.user = request;
+    resolver_ask(endpoint->resolver, &query, &request->lookup);
+    /* Only a request that has to wait pays for the hash. Without memory, repeats go unnoticed. */
+    if (endpoint->open_count > open_before && request->origin.is_datagram)
+        request->is_in_table = table_insert(&endpoint->datagrams, &request->node, hash_of(request));
+}
+
+static void serve(struct dns_request *request)
+{
+    struct dns_endpoint *endpoint = request->endpoint;
+    const struct dns_origin *origin = &request->origin;
+    const struct networks *allow = &endpoint->listener->config->allow;
+    unsigned most = origin->is_datagram ? endpoint->transport->datagrams_max : 0;
+
+    if (most > 0 && endpoint->open_count >= most) {
+        reply(request, NULL);
+        return;
+    }
+    endpoint->listener->requests++;
+    if (!origin->authenticated &&
+        !networks_contain(allow->items, allow->count, &origin->peer.remote))
+        client_query_refuse(&request->client, DOC_DNS_REFUSED, EDE_PROHIBITED);
+    if (request->client.refusal != DOC_DNS_NOERROR) {
+        endpoint->listener->refused++;
+        reply(request, NULL);
+    } else {
+        resolve(request);
+    }
+}
+
+enum dns_intake dns_endpoint_take(struct dns_endpoint *endpoint, const struct dns_origin *from,
+                                  const uint8_t *msg, size_t len)
+{
+    struct dns_request *request = endpoint->spare ? endpoint->spare : malloc(sizeof *request);
+
+    if (!request)
+        return INTAKE_NO_MEMORY;
+    endpoint->spare = request;
+    if (!client_query_parse(&request->client, msg, len))
+        return INTAKE_NO_QUERY;
+    request->client.is_device = endpoint->transport->is_encrypted;
+    request->is_in_table = false;
+    request->endpoint = endpoint;
+    request->origin = *from;
+
+    struct dns_request *original = find_original(request);
+
+    if (original) {
+        original->origin = *from;
+        counter_add(COUNT_REPEATED_QUERIES, 1);
+    } else {
+        endpoint->spare = NULL;
+        serve(request);
+    }
+    return INTAKE_TAKEN;
+}
+
+void dns_endpoint_cancel_stream(struct dns_endpoint *endpoint, uint64_t tag)
+{
+    struct dns_request *request;
+
+    LIST_FOREACH(request, &endpoint->open, link) {
+        if (!request->origin.is_datagram && request->origin.tag == tag) {
+            request_close(request);
+            recycle(request);
+            return;
+        }
+    }
+}
+
+void dns_endpoint_fini(struct dns_endpoint *endpoint)
+{
+    for (struct dns_request *request = LIST_FIRST(&endpoint->open), *next; request;
+         request = next) {
+        next = LIST_NEXT(request, link);
+        request_close(request);
+        free(request);
+    }
+    table_fini(&endpoint->datagrams);
+    free(endpoint->spare);
+}
