@@ -162,6 +162,21 @@ bool network_parse(struct network *out, const char *text)
     return true;
 }
 
+bool network_is_ipv4(const struct network *network)
+{
+    return network->prefix_len >= 8 * MAPPED_PREFIX_LEN && is_mapped(network->bytes);
+}
+
+const char *network_format(const struct network *network, char out[ADDRESS_TEXT_MAX])
+{
+    char host[INET6_ADDRSTRLEN];
+    int skipped = network_is_ipv4(network) ? MAPPED_PREFIX_LEN : 0;
+
+    inet_ntop(skipped ? AF_INET : AF_INET6, network->bytes + skipped, host, sizeof host);
+    text_format(out, ADDRESS_TEXT_MAX, "%s/%d", host, network->prefix_len - 8 * skipped);
+    return out;
+}
+
 static bool network_contains(const struct network *network, const uint8_t bytes[16])
 {
     size_t whole = network->prefix_len / 8U;

@@ -40,6 +40,9 @@ bool address_is_loopback(const struct address *address);
 
 /* "10.0.0.0/8", "fd00::/8", or one address. */
 bool network_parse(struct network *out, const char *text);
+bool network_is_ipv4(const struct network *network);
+/* As network_parse reads it; returns out. */
+const char *network_format(const struct network *network, char out[ADDRESS_TEXT_MAX]);
 bool networks_contain(const struct network *networks, size_t count, const struct address *address);
 
 #endif

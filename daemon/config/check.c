@@ -182,7 +182,8 @@ static bool check_location(const struct upstream_config *upstream, const struct 
                            struct error *error)
 {
     const struct uri *hop = upstream_config_next_hop(upstream);
-    bool has_address = section_entry(section, "Address"), has_bootstrap = upstream->bootstrap.count;
+    bool has_address = section_entry(section, "Address"),
+         has_bootstrap = upstream->bootstrap.count || upstream->bootstrap_links;
     const char *given = has_address ? "Address" : "Bootstrap";
 
     if (hop->address.sa.sa_family != AF_UNSPEC)
@@ -250,6 +251,14 @@ static bool any_reaches(const struct addresses *addresses, enum scheme scheme,
     return false;
 }
 
+bool config_is_own_listener(const struct config *config, const struct address *address)
+{
+    for (size_t i = 0; i < config->listener_count; i++)
+        if (reaches(address, SCHEME_DNS, &config->listeners[i].uri))
+            return true;
+    return false;
+}
+
 static bool check_loop(const struct config *config, const struct upstream_config *upstream,
                        const struct section *section, struct error *error)
 {
@@ -312,6 +321,31 @@ static bool check_fallback(const struct config *config, const struct source *sou
     return true;
 }
 
+static bool check_link(const struct config *config, const struct source *source, size_t index,
+                       struct error *error)
+{
+    const struct link_config *link = &config->links[index];
+    const struct section *section = &source->links[index];
+    char text[DOC_DNS_NAME_TEXT_MAX] = "all names";
+
+    if (link->names.count == 0)
+        return BLAME(section, "Name", "[Link] needs a Name=, such as eth0, or * for any interface");
+    for (size_t i = 0; link->domains.count > 0 && i < config->upstream_count; i++) {
+        const struct upstream_config *upstream = &config->upstreams[i];
+        const uint8_t *domain = common_domain(&link->domains, &upstream->domains);
+
+        if (!domain || !upstream_config_is_protected(upstream))
+            continue;
+        if (*domain)
+            doc_dns_name_to_text(text, domain);
+        return BLAME(section, "Domains",
+                     "a link's servers are unprotected and %s at %s is protected, but both would "
+                     "serve %s; docd never falls back to less protection",
+                     upstream->uri.text, section_origin(&source->upstreams[i], "URI"), text);
+    }
+    return true;
+}
+
 bool config_check(const struct config *config, const struct source *source, struct error *error)
 {
     for (size_t i = 0; i < source->listener_count; i++)
@@ -328,6 +362,12 @@ bool config_check(const struct config *config, const struct source *source, stru
             !check_loop(config, upstream, section, error) ||
             !check_fallback(config, source, i, error))
             return false;
+        if (upstream->bootstrap_links && config->link_count == 0)
+            return BLAME(section, "Bootstrap",
+                         "Bootstrap=link needs a [Link] section that names the interfaces");
     }
+    for (size_t i = 0; i < source->link_count; i++)
+        if (!check_link(config, source, i, error))
+            return false;
     return true;
 }

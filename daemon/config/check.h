@@ -7,4 +7,7 @@
 /* Listeners past those of the source are defaults. */
 bool config_check(const struct config *config, const struct source *source, struct error *error);
 
+/* Whether plain DNS to this address would come back to docd. */
+bool config_is_own_listener(const struct config *config, const struct address *address);
+
 #endif

@@ -176,6 +176,11 @@ static bool read_sections(struct config *config, const struct source *source, co
         upstream->owner = config;
         ok = read_upstream(&(struct reading){ &source->upstreams[i], upstream, folder }, error);
     }
+    for (size_t i = 0; ok && i < source->link_count; i++) {
+        struct link_config *link = &config->links[config->link_count++];
+
+        ok = read_entries(&(struct reading){ &source->links[i], link, folder }, 0, error);
+    }
     return ok;
 }
 
@@ -255,6 +260,46 @@ struct config *config_from_settings(const struct config_setting *settings, size_
     return config;
 }
 
+static void *duplicate(const void *items, size_t count, size_t size, bool *ok)
+{
+    void *copy = count > 0 ? calloc(count, size) : NULL;
+
+    *ok = *ok && (copy || count == 0);
+    return copy ? memcpy(copy, items, count * size) : NULL;
+}
+
+#define DUPLICATE(list, ok)                                                                        \
+    ((list).items = duplicate((list).items, (list).count, sizeof *(list).items, ok))
+
+struct config *config_derive(struct config *base)
+{
+    struct config *config = malloc(sizeof *config);
+
+    if (!config)
+        return NULL;
+    *config = *base;
+    config->references = 1;
+    config->base = config_ref(base);
+    config->upstreams = calloc(CONFIG_UPSTREAMS_MAX, sizeof *config->upstreams);
+    config->upstream_count = 0;
+
+    bool ok = config->upstreams != NULL;
+
+    for (size_t i = 0; ok && i < base->upstream_count; i++) {
+        struct upstream_config *upstream = &config->upstreams[config->upstream_count++];
+
+        *upstream = base->upstreams[i];
+        upstream->owner = config;
+        DUPLICATE(upstream->addresses, &ok);
+        DUPLICATE(upstream->bootstrap, &ok);
+        DUPLICATE(upstream->domains, &ok);
+    }
+    if (ok)
+        return config;
+    config_unref(config);
+    return NULL;
+}
+
 struct config *config_ref(struct config *config)
 {
     config->references++;
@@ -268,13 +313,18 @@ static void listener_fini(struct listen_config *listener)
     free(listener->proxy_to.items);
 }
 
+static void upstream_free_lists(struct upstream_config *upstream)
+{
+    free(upstream->addresses.items);
+    free(upstream->bootstrap.items);
+    free(upstream->domains.items);
+}
+
 static void upstream_fini(struct upstream_config *upstream)
 {
     security_fini(&upstream->security);
     free(upstream->proxy);
-    free(upstream->addresses.items);
-    free(upstream->bootstrap.items);
-    free(upstream->domains.items);
+    upstream_free_lists(upstream);
     free(upstream->observe.items);
 }
 
@@ -288,10 +338,29 @@ static void resolver_fini(struct resolver_config *resolver)
     free(resolver->user);
 }
 
+/* Returns its base, whose reference passes to the caller. */
+static struct config *free_derived(struct config *config)
+{
+    struct config *base = config->base;
+
+    for (size_t i = 0; i < config->upstream_count; i++)
+        upstream_free_lists(&config->upstreams[i]);
+    free(config->upstreams);
+    free(config->resolver.link_search.items);
+    free(config);
+    return base;
+}
+
 void config_unref(struct config *config)
 {
+    if (config && config->base && config->references == 1)
+        config = free_derived(config);
     if (!config || --config->references > 0)
         return;
+    for (size_t i = 0; i < config->link_count; i++) {
+        free(config->links[i].names.items);
+        free(config->links[i].domains.items);
+    }
     for (size_t i = 0; i < config->listener_count; i++)
         listener_fini(&config->listeners[i]);
     for (size_t i = 0; i < config->upstream_count; i++)

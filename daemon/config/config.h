@@ -5,6 +5,8 @@
 #ifndef DOCD_CONFIG_H
 #define DOCD_CONFIG_H
 
+#include <net/if.h>
+
 #include "daemon/config/security.h"
 #include "daemon/config/uri.h"
 #include "daemon/keys/sequence.h"
@@ -15,6 +17,8 @@ struct config;
 #define CONFIG_DEFAULT_PATH "/etc/docd/docd.conf"
 
 enum { CONFIG_UPSTREAMS_MAX = 32, CONFIG_LISTENERS_MAX = 32, CONFIG_LIST_MAX = 1024 };
+
+enum { CONFIG_LINKS_MAX = 32 };
 
 enum ttl_mode { TTL_SUBTRACT, TTL_DOH_LIKE };
 
@@ -39,6 +43,12 @@ struct uris {
     size_t count;
 };
 
+/* Names of interfaces, with the wildcards of fnmatch(3). */
+struct patterns {
+    char (*items)[2 * IF_NAMESIZE];
+    size_t count;
+};
+
 struct resolver_config {
     size_t cache_size;
     uint64_t timeout_ms, serve_stale_ms;
@@ -46,7 +56,10 @@ struct resolver_config {
     bool ipv4, ipv6;
     bool has_search, has_ndots; /* otherwise they come from resolv_conf */
     struct names search;
+    struct names link_search; /* what links add to the search list; in a derived config only */
     unsigned ndots;
+    bool dns64_auto;
+    struct network dns64_prefix; /* of length 0 for none; a derived config has the one found */
     char *resolv_conf;
     char *hosts_file; /* NULL for none */
     char *runtime_directory;
@@ -74,6 +87,8 @@ struct upstream_config {
     /* Of the next hop, which is the proxy if there is one, with ports. Empty means: bootstrap. */
     struct addresses addresses;
     struct addresses bootstrap;
+    bool bootstrap_links;        /* a derived config has the links' servers in `bootstrap` too */
+    char interface[IF_NAMESIZE]; /* the only one to leave by; empty for any */
     struct names domains, observe;
     uint8_t method;      /* DOC_COAP_FETCH, DOC_COAP_POST or DOC_COAP_GET */
     uint16_t format;     /* DOC_FORMAT_DNS or DOC_FORMAT_DNS_CBOR */
@@ -81,6 +96,12 @@ struct upstream_config {
     bool confirmable;
     bool datagrams, padding;
     enum ttl_mode ttl_mode;
+};
+
+struct link_config {
+    struct patterns names;
+    bool has_domains; /* otherwise those that the link announces */
+    struct names domains;
 };
 
 struct config {
@@ -91,6 +112,9 @@ struct config {
     size_t listener_count;
     struct upstream_config *upstreams;
     size_t upstream_count;
+    struct link_config links[CONFIG_LINKS_MAX];
+    size_t link_count;
+    struct config *base; /* what it was derived from, or NULL */
 };
 
 /*
@@ -110,6 +134,13 @@ struct config_setting {
  */
 struct config *config_from_settings(const struct config_setting *settings, size_t count,
                                     struct error *error);
+
+/*
+ * A copy to be changed before anybody else sees it, with room for CONFIG_UPSTREAMS_MAX upstreams.
+ * It owns link_search and each upstream's addresses, bootstrap and domains, and shares all else.
+ * NULL when out of memory.
+ */
+struct config *config_derive(struct config *base);
 
 struct config *config_ref(struct config *config);
 void config_unref(struct config *config);

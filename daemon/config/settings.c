@@ -5,6 +5,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "daemon/base/nat64.h"
 #include "daemon/base/spelling.h"
 #include "daemon/base/text_file.h"
 #include "daemon/system/user.h"
@@ -71,6 +72,62 @@ static bool parse_ndots(const struct value *value, struct error *error)
 {
     CONTAINER_OF(value->field, struct resolver_config, ndots)->has_ndots = true;
     return value_number(value->text, 0, 15, value->field, error);
+}
+
+static bool parse_dns64(const struct value *value, struct error *error)
+{
+    struct resolver_config *resolver = value->field;
+    bool on;
+
+    if (strchr(value->text, ':'))
+        return (network_parse(&resolver->dns64_prefix, value->text) &&
+                nat64_prefix_is_valid(&resolver->dns64_prefix)) ||
+               fail(error,
+                    "\"%s\" is not a NAT64 prefix such as 64:ff9b::/96: it has 32, 40, 48, 56, 64 "
+                    "or 96 bits, and bits 64 to 71 are zero",
+                    value->text);
+    resolver->dns64_auto = strcasecmp(value->text, "auto") == 0;
+    return resolver->dns64_auto ||
+           (value_bool(&(struct value){ value->text, &on, NULL }, error) && !on) ||
+           fail(error, "\"%s\" is not no, auto or a prefix such as 64:ff9b::/96", value->text);
+}
+
+static bool parse_bootstrap(const struct value *value, struct error *error)
+{
+    struct upstream_config *upstream = value->field;
+
+    for (char *rest = value->text, *item; (item = value_next_item(&rest));) {
+        if (strcasecmp(item, "link") == 0)
+            upstream->bootstrap_links = true;
+        else if (!value_addresses(&(struct value){ item, &upstream->bootstrap, NULL }, error))
+            return false;
+    }
+    return true;
+}
+
+static bool parse_link_names(const struct value *value, struct error *error)
+{
+    struct patterns *list = value->field;
+
+    for (char *rest = value->text, *item; (item = value_next_item(&rest));) {
+        size_t len_max = strpbrk(item, "*?[") ? sizeof *list->items - 1 : IF_NAMESIZE - 1;
+
+        if (strlen(item) > len_max || strchr(item, '/') || *item == '!')
+            return fail(error, "\"%s\" is not an interface such as eth0, or a pattern such as wl*",
+                        item);
+        void *items = reallocarray(list->items, list->count + 1, sizeof *list->items);
+        if (!items)
+            return fail(error, "out of memory");
+        list->items = items;
+        text_format(list->items[list->count++], sizeof *list->items, "%s", item);
+    }
+    return true;
+}
+
+static bool parse_link_domains(const struct value *value, struct error *error)
+{
+    CONTAINER_OF(value->field, struct link_config, domains)->has_domains = true;
+    return value_names(value, error);
 }
 
 static bool parse_instance(const struct value *value, struct error *error)
@@ -215,6 +272,8 @@ static bool parse_block_size(const struct value *value, struct error *error)
     SECTION_LISTEN, key, parse, .offset = offsetof(struct listen_config, field)
 #define UPSTREAM(key, parse, field)                                                                \
     SECTION_UPSTREAM, key, parse, .offset = offsetof(struct upstream_config, field)
+#define LINK(key, parse, field)                                                                    \
+    SECTION_LINK, key, parse, .offset = offsetof(struct link_config, field)
 
 static const struct setting settings[] = {
     { RESOLVER("CacheSize", parse_cache_size, cache_size) },
@@ -224,6 +283,7 @@ static const struct setting settings[] = {
     { SECTION_RESOLVER, "Families", parse_families, .offset = 0 },
     { RESOLVER("Search", parse_search, search), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },
     { RESOLVER("NDots", parse_ndots, ndots) },
+    { SECTION_RESOLVER, "DNS64", parse_dns64, .offset = 0 },
     { RESOLVER("ResolvConf", value_path, resolv_conf) },
     { RESOLVER("HostsFile", value_path, hosts_file), .flags = SETTING_KEEPS_EMPTY },
     { RESOLVER("RuntimeDirectory", value_path, runtime_directory) },
@@ -257,7 +317,7 @@ static const struct setting settings[] = {
     { UPSTREAM("CA", parse_authorities, security.credentials), TRAIT_TLS, SETTING_LIST },
     { UPSTREAM("Unprotected", value_bool, security.unprotected), TRAIT_COAP | TRAIT_CLEAR },
     { UPSTREAM("Address", value_addresses, addresses), .flags = SETTING_LIST },
-    { UPSTREAM("Bootstrap", value_addresses, bootstrap), .flags = SETTING_LIST },
+    { SECTION_UPSTREAM, "Bootstrap", parse_bootstrap, .offset = 0, .flags = SETTING_LIST },
     { UPSTREAM("Domains", value_names, domains), .flags = SETTING_LIST },
     { UPSTREAM("Method", parse_method, method), TRAIT_COAP },
     { UPSTREAM("Format", parse_format, format), TRAIT_COAP },
@@ -267,6 +327,9 @@ static const struct setting settings[] = {
     { UPSTREAM("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
     { UPSTREAM("Datagrams", value_bool, datagrams), TRAIT_QUIC },
     { UPSTREAM("Padding", value_bool, padding), TRAIT_QUIC },
+
+    { LINK("Name", parse_link_names, names), .flags = SETTING_LIST },
+    { LINK("Domains", parse_link_domains, domains), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },
 };
 
 /* What people who come from other resolvers and services write. */
@@ -280,7 +343,7 @@ static const struct {
 
 const char *section_name(enum section_kind kind)
 {
-    static const char *const names[] = { "Resolver", "Listen", "Upstream" };
+    static const char *const names[] = { "Resolver", "Listen", "Upstream", "Link" };
 
     return names[kind];
 }
@@ -296,7 +359,8 @@ bool section_find(const char *name, enum section_kind *kind, struct error *error
     }
     if (spelling.best)
         return fail(error, "unknown section [%s]; did you mean [%s]?", name, spelling.best);
-    return fail(error, "unknown section [%s]; there are [Resolver], [Listen] and [Upstream]", name);
+    return fail(
+        error, "unknown section [%s]; there are [Resolver], [Listen], [Upstream] and [Link]", name);
 }
 
 static const struct setting *lookup(enum section_kind section, const char *key)
@@ -332,6 +396,8 @@ static void suggest(char *out, size_t cap, enum section_kind section, const char
     if (near)
         text_format(out, cap, "did you mean %s=?", near);
     for (enum section_kind other = 0; other < SECTION_KINDS; other++) {
+        if (other == SECTION_LINK && lookup(SECTION_UPSTREAM, far ? far : key))
+            continue; /* both have Domains=, and [Upstream] is the likelier place */
         if (lookup(other, key))
             text_format(out, cap, "it belongs in [%s]", section_name(other));
         else if (!near && far && lookup(other, far))

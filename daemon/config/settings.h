@@ -4,7 +4,13 @@
 
 #include "daemon/config/values.h"
 
-enum section_kind { SECTION_RESOLVER, SECTION_LISTEN, SECTION_UPSTREAM, SECTION_KINDS };
+enum section_kind {
+    SECTION_RESOLVER,
+    SECTION_LISTEN,
+    SECTION_UPSTREAM,
+    SECTION_LINK,
+    SECTION_KINDS
+};
 
 enum setting_flag {
     SETTING_LIST = 1 << 0,        /* repeats add up; otherwise the last one counts */

@@ -44,6 +44,8 @@ void source_fini(struct source *source)
         section_fini(&source->listeners[i]);
     for (size_t i = 0; i < source->upstream_count; i++)
         section_fini(&source->upstreams[i]);
+    for (size_t i = 0; i < source->link_count; i++)
+        section_fini(&source->links[i]);
 }
 
 const struct entry *section_entry(const struct section *section, const char *key)
@@ -107,19 +109,23 @@ static bool assign(const struct cursor *cursor, const char *key, const char *val
 static bool open_section(struct cursor *cursor, const char *origin, struct error *error)
 {
     struct source *source = cursor->source;
+    const struct {
+        struct section *items;
+        size_t *count, max;
+    } lists[SECTION_KINDS] = {
+        [SECTION_LISTEN] = { source->listeners, &source->listener_count, CONFIG_LISTENERS_MAX },
+        [SECTION_UPSTREAM] = { source->upstreams, &source->upstream_count, CONFIG_UPSTREAMS_MAX },
+        [SECTION_LINK] = { source->links, &source->link_count, CONFIG_LINKS_MAX },
+    }, *list = &lists[cursor->kind];
 
     if (cursor->kind == SECTION_RESOLVER) {
         cursor->section = &source->resolver;
         return true;
     }
-    bool listens = cursor->kind == SECTION_LISTEN;
-    size_t *count = listens ? &source->listener_count : &source->upstream_count;
-    size_t max = listens ? COUNT_OF(source->listeners) : COUNT_OF(source->upstreams);
-
-    if (*count == max)
-        return fail(error, "there are more than %zu [%s] sections", max,
+    if (*list->count == list->max)
+        return fail(error, "there are more than %zu [%s] sections", list->max,
                     section_name(cursor->kind));
-    cursor->section = &(listens ? source->listeners : source->upstreams)[(*count)++];
+    cursor->section = &list->items[(*list->count)++];
     cursor->section->origin = strdup(origin);
     return cursor->section->origin || fail(error, "out of memory");
 }
@@ -220,7 +226,8 @@ bool source_add_setting(struct source *source, const struct config_setting *sett
 {
     struct cursor cursor = { source, &source->resolver, SECTION_RESOLVER };
     bool ok = section_find(setting->section, &cursor.kind, error) &&
-              (cursor.kind != SECTION_LISTEN || fail(error, "[Listen] has no meaning here"));
+              (cursor.kind == SECTION_RESOLVER || cursor.kind == SECTION_UPSTREAM ||
+               fail(error, "[%s] has no meaning here", section_name(cursor.kind)));
 
     if (ok && cursor.kind == SECTION_UPSTREAM) {
         cursor.section = &source->upstreams[0];

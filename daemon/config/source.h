@@ -24,7 +24,8 @@ struct section {
 struct source {
     struct section resolver; /* all [Resolver] sections make one */
     struct section listeners[CONFIG_LISTENERS_MAX], upstreams[CONFIG_UPSTREAMS_MAX];
-    size_t listener_count, upstream_count;
+    struct section links[CONFIG_LINKS_MAX];
+    size_t listener_count, upstream_count, link_count;
 };
 
 /* Adds the file, unless it is optional and missing, and then path.d/NAME.conf. */

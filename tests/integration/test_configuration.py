@@ -56,7 +56,7 @@ def test_the_shipped_file_sets_nothing():
     assert docd("--check", "-c", SHIPPED).returncode == 0
 
 
-@pytest.mark.parametrize("section", ["RESOLVER", "LISTEN", "UPSTREAM"])
+@pytest.mark.parametrize("section", ["RESOLVER", "LISTEN", "UPSTREAM", "LINK"])
 def test_the_manual_has_exactly_the_settings_of_the_table(section):
     table = (ROOT / "daemon/config/settings.c").read_text()
     settings = re.findall(rf'{section}(?:\(|, )"(\w+)"', table)
