@@ -1,6 +1,11 @@
 #include "docctl/print.h"
 
+#include <string.h>
+
+#include "daemon/base/failure.h"
 #include "docctl/instance.h"
+
+enum { ERROR_TEXT_MAX = 192 };
 
 void print_records(json_object *answer)
 {
@@ -30,6 +35,21 @@ static void print_source(json_object *answer)
         printf("from the cache");
 }
 
+/* Our own errors say no more than the reason does, and code 0 has nothing but its text. */
+static const char *upstream_error(json_object *answer, char *out, size_t cap)
+{
+    json_object *error = json_get(answer, "extendedError");
+    const char *text = field(error, "text");
+    bool is_theirs = !json_get(answer, "code") || json_text_is(answer, "code", "server_error");
+
+    out[0] = '\0';
+    if (error && is_theirs && strcmp(text, failure_info(FAILURE_SERVER)->summary) != 0)
+        text_format(out, cap, " (EDE %" PRId64 "%s%s%s%s)", json_get_int(error, "code"),
+                    json_get(error, "name") ? " " : "", field(error, "name"), text[0] ? ", " : "",
+                    text);
+    return out;
+}
+
 void print_provenance(json_object *answer)
 {
     print_source(answer);
@@ -43,6 +63,7 @@ void print_provenance(json_object *answer)
         printf(", protected by %s", field(answer, "protection"));
     if (json_get_bool(answer, "authenticated") && json_get(answer, "upstream"))
         printf(", DNSSEC-validated upstream");
+    printf("%s", upstream_error(answer, (char[ERROR_TEXT_MAX]){ 0 }, ERROR_TEXT_MAX));
 }
 
 static void print_layers(json_object *layers)
@@ -98,7 +119,12 @@ const char *outcome_text(json_object *answer)
         return "no such name";
     if (json_text_is(answer, "outcome", "no_data"))
         return "the name exists, but has no such record";
-    return json_get(answer, "reason") ? field(answer, "reason") : "the lookup failed";
+
+    static struct error text;
+
+    fail(&text, "%s%s", json_get(answer, "reason") ? field(answer, "reason") : "the lookup failed",
+         upstream_error(answer, (char[ERROR_TEXT_MAX]){ 0 }, ERROR_TEXT_MAX));
+    return text.text;
 }
 
 void print_no_upstream_advice(FILE *out, const char *config_file)

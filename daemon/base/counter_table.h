@@ -20,13 +20,20 @@ GAUGE(CACHE_ENTRIES, CACHE, "entries", "Entries")
 GAUGE(CACHE_BYTES, CACHE, "bytes", "Bytes used")
 GAUGE(CACHE_MAX_BYTES, CACHE, "maxBytes", "Bytes allowed")
 
+/* Questions that got no answer, by the code of their failure and in the order of the codes. */
+#define FAILURE(code, name, ede, summary, advice) COUNTER(FAILED_##code, FAILURES, name, summary)
+#include "daemon/base/failure_table.h"
+#undef FAILURE
+
 /* Requests turned down on purpose: by a key, an address or a policy. */
 
 /* Work given up for want of room. */
 COUNTER(DROPPED_ACCOUNTS, DROPPED, "accounts", "Accounts of devices")
+COUNTER(DROPPED_FAILURES, DROPPED, "cachedFailures", "Cached failures")
 COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */
+COUNTER(FAILURE_HITS, EVENTS, "failureCacheHits", "Not asked again after a failure")
 COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
 COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")

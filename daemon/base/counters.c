@@ -3,6 +3,7 @@
 const struct counter_group_info counter_groups[] = {
     [COUNTERS_QUERIES] = { "queries", "Queries", NULL },
     [COUNTERS_CACHE] = { "cache", "Cache", NULL },
+    [COUNTERS_FAILURES] = { "failures", "Failures", "code" },
     [COUNTERS_REFUSED] = { "refused", "Refused", "reason" },
     [COUNTERS_DROPPED] = { "dropped", "Dropped", "what" },
     [COUNTERS_EVENTS] = { "events", "Events", "event" },

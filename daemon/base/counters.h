@@ -16,6 +16,7 @@ enum counter_id {
 enum counter_group {
     COUNTERS_QUERIES,
     COUNTERS_CACHE,
+    COUNTERS_FAILURES,
     COUNTERS_REFUSED,
     COUNTERS_DROPPED,
     COUNTERS_EVENTS,

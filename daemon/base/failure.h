@@ -7,33 +7,9 @@
 
 enum failure {
     FAILURE_NONE,
-
-    /* Of this daemon. */
-    FAILURE_NO_UPSTREAM, /* none is configured at all */
-    FAILURE_NO_DOMAIN,   /* none is configured for this name */
-    FAILURE_OVERLOAD,    /* too many lookups, or no memory */
-    FAILURE_STORAGE,     /* the OSCORE state cannot be written */
-    FAILURE_BLOCKED,     /* by a list of names */
-
-    /* Of the path to a server, and so of every name. */
-    FAILURE_UPSTREAM,    /* for a reason that has no code of its own */
-    FAILURE_TIMEOUT,     /* the path is silent */
-    FAILURE_SLOW_LINK,   /* the round trip exceeds Timeout= */
-    FAILURE_NO_ROUTE,    /* the kernel has none */
-    FAILURE_UNREACHABLE, /* an ICMP error, or a refused connection */
-    FAILURE_BOOTSTRAP,   /* the server's name has no address */
-    FAILURE_HANDSHAKE,
-    FAILURE_CERTIFICATE,
-    FAILURE_KEY_REFUSED,
-    FAILURE_REFUSED, /* a CoAP or HTTP error */
-
-    /* Of one question. */
-    FAILURE_SLOW_NAME, /* the server is alive, but has no answer yet */
-    FAILURE_SERVER,    /* it answered with an error, such as SERVFAIL */
-    FAILURE_BAD_ANSWER,
-    FAILURE_TOO_LARGE,
-    FAILURE_CNAME_LOOP, /* or too long a chain */
-
+#define FAILURE(code, name, ede, summary, advice) FAILURE_##code,
+#include "daemon/base/failure_table.h"
+#undef FAILURE
     FAILURE_COUNT
 };
 
@@ -67,12 +43,6 @@ enum failure failure_from_name(const char *name);
 static inline bool failure_is_of_question(enum failure failure)
 {
     return failure >= FAILURE_SLOW_NAME;
-}
-
-static inline bool failure_is_timeout(enum failure failure)
-{
-    return failure == FAILURE_TIMEOUT || failure == FAILURE_SLOW_LINK ||
-           failure == FAILURE_SLOW_NAME;
 }
 
 #endif

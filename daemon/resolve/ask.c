@@ -26,6 +26,27 @@ static void respond_failure(struct resolver *resolver, const struct query *query
                      (struct provenance){ SOURCE_LOCAL, .failure = failure, .reason = reason });
 }
 
+static bool respond_if_just_failed(struct resolver *resolver, const struct pending_request *request)
+{
+    const struct cached_failure *failure =
+        failure_cache_find(&resolver->failures, request->key, now_ms());
+
+    /* An upstream that gave a stale answer would give it again, which beats an error. */
+    if (!failure || (failure->from.ede.code == EDE_STALE_ANSWER && !request->has_stale))
+        return false;
+
+    struct error reason; /* the callback may change the cache */
+    struct provenance from = failure->from;
+
+    if (from.reason) {
+        fail(&reason, "%s", from.reason);
+        from.reason = reason.text;
+    }
+    counter_add(COUNT_FAILURE_HITS, 1);
+    respond_stale_or(resolver, request->query, request->key, failure->rcode, from);
+    return true;
+}
+
 static void ask_upstream(struct resolver *resolver, const struct pending_request *request,
                          struct lookup **handle)
 {
@@ -58,7 +79,7 @@ static void ask_beyond_cache(struct resolver *resolver, const struct query *quer
                         "no upstream is configured for this name");
     else if (is_family_off(resolver, query))
         respond_empty(resolver, query, key, DOC_DNS_NOERROR);
-    else
+    else if (!respond_if_just_failed(resolver, &request))
         ask_upstream(resolver, &request, handle);
 }
 

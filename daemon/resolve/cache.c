@@ -11,7 +11,8 @@ enum {
 
 enum { SLOT_OTHER, SLOT_AAAA, SLOT_COUNT };
 
-/* Describes one answer. Its bytes are the DNS header, the records and the ETag. */
+/* Describes one answer. Its bytes are the DNS header, whose ID holds ede_code, the records and the
+ * ETag. */
 struct slot {
     uint32_t stored_s;
     unsigned stored_ms : 10, ttl_s : TTL_BITS;
@@ -128,13 +129,14 @@ static struct cache_entry *unpack(const struct cache_block *block, size_t index)
     size_t records_pos = DOC_DNS_HEADER_LEN + question_len(block->bytes);
 
     memcpy(message, header, DOC_DNS_HEADER_LEN);
+    doc_store_u16(message, 0);
     memcpy(message + DOC_DNS_HEADER_LEN, block->bytes, records_pos - DOC_DNS_HEADER_LEN);
     if (index == SLOT_AAAA)
         doc_store_u16(message + records_pos - TYPE_AND_CLASS_LEN, DOC_DNS_AAAA);
     memcpy(message + records_pos, records, slot->records_len);
     entry = (struct cache_entry){
         .item = { message, records_pos + slot->records_len, slot->ttl_s, slot->origin,
-                  .etag.len = slot->etag_len },
+                  .etag.len = slot->etag_len, .ede_code = doc_load_u16(header) },
         .stored_ms = (uint64_t)slot->stored_s * 1000 + slot->stored_ms,
         .dnssec_ok = slot->dnssec_ok,
         .checking_disabled = slot->checking_disabled,
@@ -168,6 +170,7 @@ static void pack(struct cache_block *block, size_t index, const struct cache_ite
     size_t records_len = block->slots[index].records_len;
 
     memcpy(header, item->message, DOC_DNS_HEADER_LEN);
+    doc_store_u16(header, item->ede_code);
     memcpy(records, item->message + item->len - records_len, records_len);
     memcpy(records + records_len, item->etag.bytes, item->etag.len);
 }

@@ -20,11 +20,12 @@ struct cache_key {
 };
 
 struct cache_item {
-    const uint8_t *message; /* a valid response with the key's question */
+    const uint8_t *message; /* a valid response with ID 0 and the key's question */
     size_t len;
     uint32_t ttl_s;
     uint8_t origin; /* the index of the upstream that gave it */
     struct etag etag;
+    uint16_t ede_code; /* the Extended DNS Error that came with it, or 0 */
 };
 
 /* What was stored. Valid until the next call on any cache. */

@@ -265,6 +265,18 @@ static void clean_joined(struct clean_answer *out, const struct cache_key *key,
     free(joined);
 }
 
+/* RFC 8914 section 3: the text says that the error is not ours. */
+static struct ede passed_on(struct ede theirs)
+{
+    struct ede ede = { .code = theirs.code };
+
+    if (theirs.text[0])
+        text_format(ede.text, sizeof ede.text, "upstream: %s", theirs.text);
+    else if (theirs.code != 0)
+        text_format(ede.text, sizeof ede.text, "reported by the upstream");
+    return ede;
+}
+
 void clean_answer(struct clean_answer *out, const struct cache_key *key,
                   const struct raw_answer *raw)
 {
@@ -272,6 +284,7 @@ void clean_answer(struct clean_answer *out, const struct cache_key *key,
     struct doc_dns_record opt;
 
     *out = (struct clean_answer){ VERDICT_COMPLETE, .rcode = flags & DOC_DNS_RCODE_MASK };
+    out->ede = passed_on(ede_read(raw->message, raw->len));
     if (doc_dns_find_opt(raw->message, raw->len, &opt) && opt.ttl >> 24 != 0)
         reject(out, VERDICT_UNUSABLE, "the answer has an extended RCODE");
     else if (flags & DOC_DNS_OPCODE_MASK)

@@ -2,6 +2,7 @@
 #ifndef DOCD_RESOLVE_CLEAN_H
 #define DOCD_RESOLVE_CLEAN_H
 
+#include "daemon/format/ede.h"
 #include "daemon/resolve/cache.h"
 
 enum {
@@ -28,6 +29,7 @@ struct raw_answer {
 struct clean_answer {
     enum verdict verdict;
     enum doc_dns_rcode rcode;
+    struct ede ede;      /* the server's own */
     const char *problem; /* for a loop, and for what is unusable */
     /* If complete or dangling: as struct answer describes it. Valid until the next call. */
     const uint8_t *message;

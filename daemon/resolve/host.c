@@ -99,7 +99,7 @@ static void on_answer(void *user, const struct answer *answer)
     if (answer->from.failure == FAILURE_CNAME_LOOP)
         part->chain.outcome = HOST_CNAME_LOOP;
     if (part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
-        part->from.failure = FAILURE_UPSTREAM;
+        part->from.failure = FAILURE_SERVER;
         part->from.reason = part->chain.reason;
     }
     if (!part->owner->asking)

@@ -44,7 +44,7 @@ static void visit_entry(void *user, const struct cache_entry *entry)
         .dnssec_ok = entry->dnssec_ok,
         .checking_disabled = entry->checking_disabled,
         .age_s = cache_entry_age_s(entry, now_ms()),
-        .ttl_s = lifetime_s(walk->resolver, entry->item.ttl_s, false),
+        .ttl_s = freshness_s(walk->resolver, entry, false),
     };
 
     walk->visit(walk->user, &answer);
@@ -67,6 +67,7 @@ void resolver_invalidate(struct resolver *resolver)
 {
     const struct resolver_subscriber *subscriber;
 
+    failure_cache_clear(&resolver->failures);
     LIST_FOREACH(subscriber, &resolver->subscribers, link)
         if (subscriber->on_invalidate)
             subscriber->on_invalidate(subscriber->user);

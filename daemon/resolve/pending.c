@@ -6,6 +6,11 @@
 #include "daemon/resolve/attempts.h"
 #include "daemon/resolve/respond.h"
 
+enum {
+    LINGER_MS = 30000,        /* on a slow link a query outlives its clients, to fill the cache */
+    LINGER_PENDING_MAX = 256, /* unless so many are open that others may need the room */
+};
+
 struct lookup {
     TAILQ_ENTRY(lookup) link;
     struct pending_query *pending;
@@ -24,11 +29,14 @@ struct pending_query {
     TAILQ_HEAD(, lookup) lookups; /* with none left it goes on, for the cache and for retries */
     struct attempts attempts;     /* for the key's question, or for the target of `start` */
     struct timer timer;
-    uint64_t deadline_ms, first_lookup_due_ms;
+    uint64_t started_ms, deadline_ms, first_lookup_due_ms;
+    bool is_lingering;
+    bool saw_path_failure;
 
     const struct server *source; /* of the best reply so far, or NULL */
     enum doc_dns_rcode rcode;    /* its error, or NOERROR */
-    uint8_t *start;              /* a dangling chain, while its target is looked up */
+    struct ede ede;
+    uint8_t *start; /* a dangling chain, while its target is looked up */
     size_t start_len;
     const struct server *start_source;
 };
@@ -82,18 +90,39 @@ static void pending_free(struct pending_query *pending)
 }
 
 /* An upstream's own error is passed on in preference to a failure of ours. */
+static struct cached_failure outcome_of(const struct pending_query *pending, struct provenance from)
+{
+    if (!pending->source || from.failure == FAILURE_CNAME_LOOP)
+        return (struct cached_failure){ DOC_DNS_SERVFAIL, from };
+    from = provenance_of(pending->source, SOURCE_UPSTREAM);
+    from.ede =
+        provenance_ede(&(struct provenance){ .failure = FAILURE_SERVER, .ede = pending->ede });
+    /* An error about a CNAME's target would be misread as one about the question. */
+    return (struct cached_failure){ pending->start ? DOC_DNS_SERVFAIL : pending->rcode, from };
+}
+
+/*
+ * A failure of the path is not cached, since it must end the moment that the path is back. For the
+ * same reason there is no back-off while a server that might know better is out of reach.
+ */
+static void cache_failure(const struct pending_query *pending, struct provenance from)
+{
+    bool is_of_question = failure_is_of_question(from.failure);
+    bool heard_all = is_of_question && !pending->saw_path_failure && pending->attempts.untried == 0;
+    struct cached_failure outcome = outcome_of(pending, from);
+
+    if (is_of_question || pending->source)
+        failure_cache_add(&pending->resolver->failures, &pending->key, &outcome, heard_all,
+                          now_ms());
+}
+
 static void lookup_fail(struct lookup *lookup, struct provenance from)
 {
     const struct pending_query *pending = lookup->pending;
     struct query query = lookup_end(lookup);
-    enum doc_dns_rcode rcode = DOC_DNS_SERVFAIL;
+    struct cached_failure outcome = outcome_of(pending, from);
 
-    if (pending->source && from.failure != FAILURE_CNAME_LOOP) {
-        from = provenance_of(pending->source, SOURCE_UPSTREAM);
-        /* An error about a CNAME's target would be misread as one about the question. */
-        rcode = pending->start ? DOC_DNS_SERVFAIL : pending->rcode;
-    }
-    respond_stale_or(pending->resolver, &query, &pending->key, rcode, from);
+    respond_stale_or(pending->resolver, &query, &pending->key, outcome.rcode, outcome.from);
 }
 
 static struct provenance failure_of(const struct server *server, enum failure failure,
@@ -114,17 +143,20 @@ static void pending_fail(struct pending_query *pending, struct provenance from)
 
     fail(&reason, "%s", from.reason);
     from.reason = reason.text;
+    cache_failure(pending, from);
     pending_close(pending);
     while (!TAILQ_EMPTY(&pending->lookups))
         lookup_fail(TAILQ_FIRST(&pending->lookups), from);
     pending_free(pending);
 }
 
-/* Goes on to the next server. If there is none, `reason` or the last one's error ends the pending
- * query.
- */
-static void pending_advance(struct pending_query *pending, const struct server *server,
-                            const char *reason)
+static enum failure or_general(enum failure code)
+{
+    return code == FAILURE_NONE ? FAILURE_UPSTREAM : code;
+}
+
+/* Goes on to the next server. If there is none, `from` or the last one's error ends the query. */
+static void pending_advance_or(struct pending_query *pending, struct provenance from)
 {
     const struct server *tried_before = pending->attempts.last_tried;
 
@@ -132,12 +164,18 @@ static void pending_advance(struct pending_query *pending, const struct server *
         schedule(pending);
         return;
     }
-    if (pending->attempts.last_tried != tried_before) {
-        server = pending->attempts.last_tried;
-        reason = server->upstream->last_error.text;
-    }
-    pending_fail(pending, failure_of(server, FAILURE_UPSTREAM,
-                                     reason ? reason : "no upstream is configured for this name"));
+    const struct server *last = pending->attempts.last_tried;
+
+    if (last != tried_before)
+        from = failure_of(last, or_general(last->upstream->last_failure),
+                          last->upstream->last_error.text);
+    pending_fail(pending, from);
+}
+
+static void pending_advance(struct pending_query *pending)
+{
+    pending_advance_or(
+        pending, failure_of(NULL, FAILURE_NO_DOMAIN, failure_info(FAILURE_NO_DOMAIN)->summary));
 }
 
 /* A chain put together from several answers is only as well protected as the weakest. */
@@ -155,6 +193,16 @@ static void pending_succeed(struct pending_query *pending, const struct server *
     struct answer answer = { clean->message, clean->len, provenance_of(source, SOURCE_UPSTREAM) };
 
     answer.from.revalidated = reply->revalidated;
+    answer.from.ede = clean->ede;
+    if (clean->ede.code == EDE_STALE_ANSWER) {
+        /* The upstream failed to refresh it, and is given time as after any other failure. */
+        struct cached_failure failure = { DOC_DNS_SERVFAIL, answer.from };
+
+        failure_cache_add(&resolver->failures, &pending->key, &failure, true, now_ms());
+        answer.from.source = SOURCE_STALE;
+    } else {
+        failure_cache_remove(&resolver->failures, &pending->key);
+    }
     counter_add(COUNT_REVALIDATIONS, reply->revalidated);
     resolver_store(resolver, &pending->key, clean, source->index,
                    pending->start ? (struct etag){ 0 } : reply->etag);
@@ -186,7 +234,7 @@ static void ask_for_target(struct pending_query *pending)
     attempts_reset(&pending->attempts, route.servers);
     if (!local_answer(pending->resolver, key, true, &answer)) {
         if (!route.is_barred) {
-            pending_advance(pending, NULL, NULL);
+            pending_advance(pending);
             return;
         }
         answer = empty_answer(key, DOC_DNS_NXDOMAIN, (struct provenance){ 0 });
@@ -195,7 +243,7 @@ static void ask_for_target(struct pending_query *pending)
     if (clean.verdict == VERDICT_COMPLETE)
         pending_succeed(pending, pending->start_source, &clean, &(struct upstream_reply){ 0 });
     else
-        pending_fail(pending, failure_of(NULL, FAILURE_UPSTREAM, clean.problem));
+        pending_fail(pending, failure_of(NULL, FAILURE_BAD_ANSWER, clean.problem));
 }
 
 /* Clients see RA set and take a chain that stops short for "no data", so it has to be finished. */
@@ -226,6 +274,7 @@ static void on_reply(struct attempts *attempts, struct server *server,
 {
     struct pending_query *pending = CONTAINER_OF(attempts, struct pending_query, attempts);
     struct clean_answer clean = { VERDICT_UNUSABLE, .problem = reply->failure };
+    enum failure code = reply->message ? FAILURE_BAD_ANSWER : or_general(reply->code);
 
     if (reply->message)
         clean_reply(pending, reply->message, reply->len, server->is_trusted, &clean);
@@ -242,11 +291,14 @@ static void on_reply(struct attempts *attempts, struct server *server,
     case VERDICT_ERROR:
         pending->source = server;
         pending->rcode = clean.rcode;
+        pending->ede = clean.ede;
         attempts->skip_down = true;
-        pending_advance(pending, server, "the server answered with an error");
+        pending_advance_or(pending,
+                           failure_of(server, FAILURE_SERVER, "the server answered with an error"));
         break;
     case VERDICT_UNUSABLE:
-        pending_advance(pending, server, clean.problem);
+        pending->saw_path_failure |= !failure_is_of_question(code);
+        pending_advance_or(pending, failure_of(server, code, clean.problem));
         break;
     }
 }
@@ -261,19 +313,53 @@ static void on_trace(void *user, const struct trace *datagram)
             lookup->query.on_trace(lookup->query.user, datagram);
 }
 
-static struct provenance timeout_of(const struct pending_query *pending, struct error *reason)
+/* A device has the same Timeout= as a rule, and began earlier: it must hear before it gives up. */
+static uint64_t time_limit_ms(const struct pending_query *pending, bool for_device)
+{
+    uint64_t timeout_ms = resolver_settings(pending->resolver)->timeout_ms;
+
+    return for_device ? timeout_ms - timeout_ms / 5 : timeout_ms;
+}
+
+/* Why a server has not answered. `detail` may say more. */
+static enum failure cause_of_silence(const struct pending_query *pending,
+                                     const struct server *server, const char **detail)
+{
+    const struct upstream *upstream = server->upstream;
+
+    if (upstream->rtt_ms > time_limit_ms(pending, false)) {
+        *detail = "the round trip takes longer than that; raise Timeout=";
+        return FAILURE_SLOW_LINK;
+    }
+    if (upstream->last_error.text[0] && upstream->last_error_ms > server->health.answered_ms &&
+        !failure_is_of_question(upstream->last_failure)) {
+        *detail = upstream->last_error.text;
+        return upstream->last_failure == FAILURE_NONE ? FAILURE_TIMEOUT : upstream->last_failure;
+    }
+    return server->health.answered_ms > pending->started_ms ? FAILURE_SLOW_NAME : FAILURE_TIMEOUT;
+}
+
+static struct provenance timeout_of(const struct pending_query *pending, bool for_device,
+                                    struct error *reason)
 {
     const struct server *server = pending->attempts.last_tried;
-    uint64_t timeout_ms = resolver_settings(pending->resolver)->timeout_ms;
-    const struct upstream *upstream = server ? server->upstream : NULL;
+    const char *detail = "";
+    enum failure cause = server ? cause_of_silence(pending, server, &detail) : FAILURE_TIMEOUT;
+    struct provenance from = failure_of(server, cause, reason->text);
 
-    if (upstream && upstream->last_error.text[0] &&
-        upstream->last_error_ms > server->health.answered_ms)
-        fail(reason, "timed out after %g s: %s", (double)timeout_ms / 1000,
-             upstream->last_error.text);
-    else
-        fail(reason, "timed out after %g s", (double)timeout_ms / 1000);
-    return failure_of(server, FAILURE_TIMEOUT, reason->text);
+    fail(reason, "timed out after %g s%s%s", (double)time_limit_ms(pending, for_device) / 1000,
+         detail[0] ? ": " : "", detail);
+    from.timed_out = true;
+    return from;
+}
+
+/* A link that has never been measured may be slow too. */
+static bool is_link_slow(const struct pending_query *pending)
+{
+    const struct server *server = pending->attempts.last_tried;
+
+    return server && (server->upstream->rtt_ms == 0 ||
+                      server->upstream->rtt_ms > time_limit_ms(pending, false) / 4);
 }
 
 /* Also works out when the next one is due, if none is now. */
@@ -303,17 +389,27 @@ static void on_timer(void *user)
     uint64_t now = now_ms();
     struct error reason;
 
+    if (now >= pending->deadline_ms && !pending->is_lingering && is_link_slow(pending) &&
+        pending->resolver->pending_by_key.count <= LINGER_PENDING_MAX) {
+        pending->is_lingering = true;
+        pending->deadline_ms += LINGER_MS;
+    }
     if (now >= pending->deadline_ms) {
-        struct provenance from = timeout_of(pending, &reason);
+        struct provenance from = timeout_of(pending, false, &reason);
 
         attempts_give_up(&pending->attempts);
         pending_fail(pending, from);
         return;
     }
     /* A callback may cancel any lookup, so each search starts afresh. */
-    for (struct lookup *lookup; (lookup = find_due_lookup(pending, now));)
-        lookup_fail(lookup, timeout_of(pending, &reason));
-    pending_advance(pending, NULL, NULL);
+    for (struct lookup *lookup; (lookup = find_due_lookup(pending, now));) {
+        struct provenance from = timeout_of(pending, lookup->query.for_device, &reason);
+
+        if (now >= lookup->deadline_ms)
+            cache_failure(pending, from);
+        lookup_fail(lookup, from);
+    }
+    pending_advance(pending);
 }
 
 static struct pending_query *pending_find(const struct resolver *resolver,
@@ -343,6 +439,7 @@ static struct pending_query *pending_new(struct resolver *resolver,
                       .on_reply = on_reply,
                       .on_trace = request->query->on_trace ? on_trace : NULL,
                       .flow = { holder.client_slot, holder.port_slot } },
+        .started_ms = now_ms(),
         .deadline_ms = now_ms() + resolver_settings(resolver)->timeout_ms,
         .first_lookup_due_ms = NEVER,
     };
@@ -361,17 +458,19 @@ static struct pending_query *pending_new(struct resolver *resolver,
 static void pending_join(struct pending_query *pending, struct lookup *lookup, bool has_stale)
 {
     uint64_t now = now_ms();
+    uint64_t end_ms = now + time_limit_ms(pending, false);
 
     lookup->pending = pending;
     lookup->stale_ms = has_stale ? now + STALE_WAIT_MS : NEVER;
-    lookup->deadline_ms = now + resolver_settings(pending->resolver)->timeout_ms;
+    lookup->deadline_ms = now + time_limit_ms(pending, lookup->query.for_device);
     TAILQ_INSERT_TAIL(&pending->lookups, lookup, link);
     quota_take(&pending->resolver->quota, lookup->holder);
     *lookup->handle = lookup;
     if (!has_stale)
         attempts_hurry(&pending->attempts);
-    if (lookup->deadline_ms > pending->deadline_ms)
-        pending->deadline_ms = lookup->deadline_ms;
+    if (end_ms > pending->deadline_ms || pending->is_lingering)
+        pending->deadline_ms = end_ms;
+    pending->is_lingering = false;
     pending->first_lookup_due_ms =
         earlier(pending->first_lookup_due_ms, earlier(lookup->stale_ms, lookup->deadline_ms));
 }
@@ -398,7 +497,7 @@ bool pending_ask(struct resolver *resolver, const struct pending_request *reques
     *lookup = (struct lookup){ .handle = handle, .query = *query, .holder = holder };
     pending_join(pending, lookup, request->has_stale);
     if (is_new) {
-        pending_advance(pending, NULL, NULL);
+        pending_advance(pending);
     } else {
         counter_add(COUNT_MERGED, 1);
         schedule(pending);
@@ -416,7 +515,7 @@ void pending_refresh(struct resolver *resolver, const struct pending_request *re
     struct pending_query *pending = pending_new(resolver, request, holder);
 
     if (pending)
-        pending_advance(pending, NULL, NULL);
+        pending_advance(pending);
 }
 
 void pending_reroute_all(struct resolver *resolver)

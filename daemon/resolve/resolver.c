@@ -13,9 +13,13 @@ enum { RETIRED_CHECK_MS = 1000 };
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
                     const struct clean_answer *answer, uint8_t origin, struct etag etag)
 {
-    struct cache_item item = { answer->message, answer->len, answer->ttl_s, origin, etag };
+    struct cache_item item = { answer->message, answer->len, answer->ttl_s,
+                               origin,          etag,        answer->ede.code };
 
-    if (lifetime_s(resolver, answer->ttl_s, false) > 0)
+    /* A revalidation would not repeat the error, and so make a stale answer look fresh. */
+    if (item.ede_code != 0)
+        item.etag.len = 0;
+    if (lifetime_s(resolver, answer->ttl_s, false) > 0 && item.ede_code != EDE_STALE_NXDOMAIN)
         cache_store(&resolver->cache, key, &item, now_ms());
     else
         cache_remove(&resolver->cache, key);
@@ -107,6 +111,7 @@ struct resolver *resolver_new(struct config *config, struct error *error)
         return NULL;
     }
     cache_init(&resolver->cache, 0);
+    failure_cache_init(&resolver->failures);
     resolver->shuffle_state = random_u32() | 1;
     if (resolver_reload(resolver, config, error))
         return resolver;
@@ -125,6 +130,7 @@ void resolver_free(struct resolver *resolver)
     if (resolver->local)
         local_names_free(resolver->local);
     cache_clear(&resolver->cache);
+    failure_cache_clear(&resolver->failures);
     timer_fini(&resolver->retired_timer);
     free(resolver);
 }

@@ -14,11 +14,18 @@ struct provenance {
     const char *upstream;   /* its URI; NULL for local answers */
     const char *protection; /* likewise */
     bool revalidated;
+    bool timed_out;
     bool is_cached_failure; /* the question failed a moment ago, and was not asked again */
     enum failure failure;   /* FAILURE_NONE with a DNS answer, whatever its RCODE */
     const char *reason;     /* for a failure, in plain words */
     struct ede ede;         /* an upstream's own, or why the answer is stale */
 };
+
+/* A timeout has the code of its cause, where that is known. */
+static inline bool provenance_is_timeout(const struct provenance *from)
+{
+    return from->timed_out || from->failure == FAILURE_TIMEOUT;
+}
 
 /* What a client is told: from->ede, or else that of the failure. It may be none. */
 struct ede provenance_ede(const struct provenance *from);
@@ -61,9 +68,9 @@ void resolver_free(struct resolver *resolver);
 const struct config *resolver_get_config(const struct resolver *resolver);
 
 /*
- * Calls on_answer once, within Timeout=. If that has happened by the time it returns, *handle is
- * NULL or the callback has freed it; *handle is never written after the callback starts, and is set
- * to NULL just before. The callback may ask and cancel freely.
+ * Calls on_answer once, within Timeout=, and for a device a fifth sooner. If that has happened by
+ * the time it returns, *handle is NULL or the callback has freed it; *handle is never written after
+ * the callback starts, and is set to NULL just before. The callback may ask and cancel freely.
  */
 void resolver_ask(struct resolver *resolver, const struct query *query, struct lookup **handle);
 /* Does nothing if *handle is NULL. */

@@ -71,6 +71,14 @@ uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_de
     return ttl_s > min_ttl_s ? ttl_s : min_ttl_s;
 }
 
+uint32_t freshness_s(const struct resolver *resolver, const struct cache_entry *entry,
+                     bool for_device)
+{
+    if (entry->item.ede_code == EDE_STALE_ANSWER)
+        return 0;
+    return lifetime_s(resolver, entry->item.ttl_s, for_device);
+}
+
 /* An outage must never read as "no such name", so an expired NXDOMAIN does not stand in. */
 bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *entry,
                      bool for_device)
@@ -142,8 +150,17 @@ static void prepare(struct resolver *resolver, const struct query *query, uint8_
         shuffle_addresses(resolver, msg, len);
 }
 
-static void count_answer(const struct provenance *from)
+static void count_answer(const struct answer *answer)
 {
+    const struct provenance *from = &answer->from;
+    unsigned rcode = doc_load_u16(answer->message + 2) & DOC_DNS_RCODE_MASK;
+
+    _Static_assert(FAILURE_NO_UPSTREAM == 1, "the first code has the first counter");
+    if (from->failure != FAILURE_NONE)
+        counter_add(COUNT_FAILED_NO_UPSTREAM + from->failure - 1, 1);
+    else if (rcode != DOC_DNS_NOERROR && rcode != DOC_DNS_NXDOMAIN)
+        counter_add(COUNT_FAILED_SERVER, 1);
+
     if (from->failure == FAILURE_OVERLOAD)
         counter_add(COUNT_DROPPED_LOOKUPS, 1);
     if (from->failure != FAILURE_NONE)
@@ -179,7 +196,7 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
     prepare(resolver, query, copy, answer.len, answer.from.source, age_s);
     answer.message = copy;
 
-    count_answer(&answer.from);
+    count_answer(&answer);
     LIST_FOREACH(subscriber, &resolver->subscribers, link)
         if (subscriber->on_answer)
             subscriber->on_answer(subscriber->user, query, &answer);
@@ -190,8 +207,10 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
 static struct answer cached_answer(const struct resolver *resolver, const struct cache_entry *entry,
                                    enum answer_source source)
 {
-    return (struct answer){ entry->item.message, entry->item.len,
-                            provenance_of(&resolver->routes->servers[entry->item.origin], source) };
+    struct provenance from = provenance_of(&resolver->routes->servers[entry->item.origin], source);
+
+    from.ede.code = entry->item.ede_code;
+    return (struct answer){ entry->item.message, entry->item.len, from };
 }
 
 bool respond_if_fresh(struct resolver *resolver, const struct query *query,
@@ -202,7 +221,7 @@ bool respond_if_fresh(struct resolver *resolver, const struct query *query,
 
     uint32_t age_s = cache_entry_age_s(entry, now_ms());
 
-    if (age_s >= lifetime_s(resolver, entry->item.ttl_s, query->for_device))
+    if (age_s >= freshness_s(resolver, entry, query->for_device))
         return false;
     counter_add(COUNT_CACHE_HITS, 1);
     respond(resolver, query, cached_answer(resolver, entry, SOURCE_CACHE), age_s);
@@ -214,8 +233,13 @@ void respond_stale_or(struct resolver *resolver, const struct query *query,
 {
     const struct cache_entry *entry = cache_find(&resolver->cache, key);
 
-    if (!may_serve_stale(resolver, entry, query->for_device))
+    if (!may_serve_stale(resolver, entry, query->for_device)) {
         respond(resolver, query, empty_answer(key, rcode, from), 0);
-    else if (!respond_if_fresh(resolver, query, entry))
-        respond(resolver, query, cached_answer(resolver, entry, SOURCE_STALE), 0);
+    } else if (!respond_if_fresh(resolver, query, entry)) {
+        struct answer stale = cached_answer(resolver, entry, SOURCE_STALE);
+
+        stale.from.ede = provenance_ede(&from); /* its text says why */
+        stale.from.ede.code = EDE_STALE_ANSWER;
+        respond(resolver, query, stale, 0);
+    }
 }

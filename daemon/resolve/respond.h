@@ -14,6 +14,9 @@ struct provenance provenance_of(const struct server *server, enum answer_source 
 
 /* For how long an answer with that TTL is fresh: MinTTL= applies to local clients. */
 uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_device);
+/* The same, but 0 for an answer that was stale at the upstream already. */
+uint32_t freshness_s(const struct resolver *resolver, const struct cache_entry *entry,
+                     bool for_device);
 bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *entry,
                      bool for_device);
 

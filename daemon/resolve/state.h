@@ -3,6 +3,7 @@
 #define DOCD_RESOLVE_STATE_H
 
 #include "daemon/resolve/clean.h"
+#include "daemon/resolve/failure_cache.h"
 #include "daemon/resolve/quota.h"
 #include "daemon/resolve/routes.h"
 
@@ -14,6 +15,7 @@ struct resolver {
     struct timer retired_timer;
     struct local_names *local;
     struct cache cache;
+    struct failure_cache failures;
     struct table pending_by_key;
     LIST_HEAD(, pending_query) pending;
     struct quota quota;
@@ -30,7 +32,7 @@ static inline const struct resolver_config *resolver_settings(const struct resol
 /* Caches a complete answer for as long as it may be. */
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
                     const struct clean_answer *answer, uint8_t origin, struct etag etag);
-/* Tells the subscribers that answers given so far may be wrong. */
+/* Forgets failures, and tells the subscribers that answers given so far may be wrong. */
 void resolver_invalidate(struct resolver *resolver);
 
 #endif

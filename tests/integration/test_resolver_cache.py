@@ -185,8 +185,8 @@ def test_a_greedy_client_leaves_room_for_others(lab, start, server):
     def fill(client):
         """Asks until docd refuses, and returns how many questions that took."""
         for count in itertools.count(100, 100):
-            for _ in range(100):
-                client.send_wire(question)
+            for number in range(count, count + 100):
+                client.send_wire(number.to_bytes(2) + question[2:])
             client.send("localhost", id=1)
             if (reply := client.receive()).id != 1:
                 assert reply.rcode() == dns.rcode.SERVFAIL

@@ -98,6 +98,7 @@ def test_silence_ends_in_servfail_and_few_log_lines(lab, first):
     for n in range(300):
         client.send(f"n{n}.test")
     assert {client.receive().rcode() for _ in range(300)} == {dns.rcode.SERVFAIL}
+    docd.wait_for_log(first.uri)
     assert 1 <= docd.log.count(first.uri) <= 5
 
 

@@ -42,9 +42,8 @@ static size_t write_answer(const struct cache_key *key, uint32_t ttl_s, uint8_t 
 static void store(struct cache *cache, struct cache_key key, uint32_t ttl_s, uint64_t now_ms)
 {
     uint8_t message[512];
-    struct cache_item item = {
-        message, write_answer(&key, ttl_s, message), ttl_s, 3, { 4, "etag" }
-    };
+    struct cache_item item = { message, write_answer(&key, ttl_s, message), ttl_s, 3, { 4, "etag" },
+                               15 };
 
     cache_store(cache, &key, &item, now_ms);
 }
@@ -58,6 +57,7 @@ static void assert_is_answer(const struct cache_entry *entry, struct cache_key k
     assert_int_equal(entry->item.len, write_answer(&key, ttl_s, message));
     assert_memory_equal(entry->item.message, message, entry->item.len);
     assert_memory_equal(entry->item.etag.bytes, "etag", 4);
+    assert_int_equal(entry->item.ede_code, 15);
 }
 
 static const struct cache_entry *find(struct cache *cache, struct cache_key key)
@@ -83,6 +83,7 @@ static void an_entry_keeps_its_age_origin_and_etag(void **state)
     assert_int_equal(cache_entry_age_s(entry, 65500), 60);
     assert_int_equal(entry->item.etag.len, 4);
     assert_memory_equal(entry->item.etag.bytes, "etag", 4);
+    assert_int_equal(entry->item.ede_code, 15);
     cache_clear(&cache);
 }
 

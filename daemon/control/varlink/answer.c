@@ -72,29 +72,49 @@ static void add_outcome(json_object *out, enum host_outcome outcome)
 }
 
 /* The interface's Failure type is coarser than the codes, and callers rely on its values. */
-static const char *failure_class(enum failure failure)
+static const char *failure_class(const struct provenance *from)
 {
+    enum failure failure = from->failure;
+
     if (failure == FAILURE_NONE)
         return "bad_answer";
     if (failure == FAILURE_NO_UPSTREAM || failure == FAILURE_OVERLOAD)
         return failure_info(failure)->name;
-    return failure_is_timeout(failure) ? "timeout" : "upstream";
+    return provenance_is_timeout(from) ? "timeout" : "upstream";
 }
 
 static void add_failure(json_object *out, enum host_outcome outcome, const struct provenance *from)
 {
-    const char *failure = failure_class(from->failure);
+    const char *failure = failure_class(from);
+    enum failure code = from->failure == FAILURE_NONE ? FAILURE_SERVER : from->failure;
     const char *reason = from->reason ? from->reason : "the lookup failed";
 
     if (outcome == HOST_CNAME_LOOP) {
         failure = "bad_answer";
+        code = FAILURE_CNAME_LOOP;
         reason = "its CNAME records form a loop, or too long a chain";
     } else if (outcome == HOST_BAD_NAME) {
         failure = "bad_name";
         reason = "not a host name, so it can only be looked up by type";
     }
     json_add_text(out, "failure", failure);
+    json_add_text(out, "code", outcome == HOST_BAD_NAME ? NULL : failure_info(code)->name);
     json_add_text(out, "reason", reason);
+}
+
+static void add_extended_error(json_object *out, const struct provenance *from)
+{
+    struct ede ede = provenance_ede(from);
+
+    if (!ede_is_set(&ede))
+        return;
+
+    json_object *error = json_object_new_object();
+
+    json_add_int(error, "code", ede.code);
+    json_add_text(error, "name", ede_name(ede.code));
+    json_add_text(error, "text", ede.text);
+    json_add(out, "extendedError", error);
 }
 
 static void add_result(json_object *out, enum host_outcome outcome, const struct provenance *from)
@@ -107,6 +127,7 @@ static void add_result(json_object *out, enum host_outcome outcome, const struct
     add_outcome(out, outcome);
     if (outcome != HOST_FOUND && outcome != HOST_NO_NAME && outcome != HOST_NO_DATA)
         add_failure(out, outcome, from);
+    add_extended_error(out, from);
     if (from->failure == FAILURE_NONE)
         json_add_text(out, "source", sources[from->source]);
     json_add_text(out, "upstream", from->upstream);

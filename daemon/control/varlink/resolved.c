@@ -69,18 +69,18 @@ static void reply(struct call *call, json_object *out, const struct provenance *
 }
 
 /* Clients read every DNSError as "no such name", so a SERVFAIL must not be one. */
-static const char *error_for(enum host_outcome outcome, enum failure failure)
+static const char *error_for(enum host_outcome outcome, const struct provenance *from)
 {
     if (outcome == HOST_NO_DATA)
         return ERROR("NoSuchResourceRecord");
     if (outcome == HOST_CNAME_LOOP)
         return ERROR("CNAMELoop");
-    if (failure == FAILURE_NO_UPSTREAM)
+    if (from->failure == FAILURE_NO_UPSTREAM)
         return ERROR("NoNameServers");
-    return failure_is_timeout(failure) ? ERROR("QueryTimedOut") : ERROR("MaxAttemptsReached");
+    return provenance_is_timeout(from) ? ERROR("QueryTimedOut") : ERROR("MaxAttemptsReached");
 }
 
-static void reply_error(struct call *call, enum host_outcome outcome, enum failure failure)
+static void reply_error(struct call *call, enum host_outcome outcome, const struct provenance *from)
 {
     if (outcome == HOST_BAD_NAME)
         call_fail_parameter(call, "name");
@@ -88,7 +88,7 @@ static void reply_error(struct call *call, enum host_outcome outcome, enum failu
         call_fail(call, ERROR("DNSError"),
                   json_wrap("rcode", json_object_new_int(DOC_DNS_NXDOMAIN)));
     else
-        call_fail_text(call, error_for(outcome, failure), NULL, NULL);
+        call_fail_text(call, error_for(outcome, from), NULL, NULL);
 }
 
 static json_object *describe_address(const struct host_address *address)
@@ -106,7 +106,7 @@ static void on_addresses(void *user, const struct host_result *result)
 
     free(call->pending);
     if (result->outcome != HOST_FOUND) {
-        reply_error(call, result->outcome, result->from.failure);
+        reply_error(call, result->outcome, &result->from);
         return;
     }
     json_object *addresses = json_object_new_array();
@@ -115,7 +115,7 @@ static void on_addresses(void *user, const struct host_result *result)
             json_add(addresses, NULL, describe_address(&result->addresses[i]));
     if (json_is_whole(addresses) && json_count(addresses) == 0) {
         json_object_put(addresses);
-        reply_error(call, HOST_NO_DATA, FAILURE_NONE);
+        reply_error(call, HOST_NO_DATA, &result->from);
         return;
     }
     json_object *out = json_wrap("addresses", addresses);
@@ -150,7 +150,7 @@ static void on_names(void *user, const struct host_result *result)
 
     free(call->pending);
     if (result->outcome != HOST_FOUND) {
-        reply_error(call, result->outcome, result->from.failure);
+        reply_error(call, result->outcome, &result->from);
         return;
     }
     json_object *names = json_object_new_array();
@@ -222,7 +222,7 @@ static void on_records(void *user, const struct answer *answer)
 
     free(call->pending);
     if (outcome != HOST_FOUND) {
-        reply_error(call, outcome, answer->from.failure);
+        reply_error(call, outcome, &answer->from);
         return;
     }
     wanted.records = json_object_new_array();
