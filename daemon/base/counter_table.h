@@ -26,14 +26,23 @@ GAUGE(CACHE_MAX_BYTES, CACHE, "maxBytes", "Bytes allowed")
 #undef FAILURE
 
 /* Requests turned down on purpose: by a key, an address or a policy. */
+COUNTER(REFUSED_UNKNOWN_KEY, REFUSED, "unknownKey", "Unknown OSCORE key")
+COUNTER(REFUSED_REPLAYS, REFUSED, "replays", "Replayed requests")
+COUNTER(REFUSED_HANDSHAKES, REFUSED, "handshakes", "Handshakes, too many from one host")
 
 /* Work given up for want of room. */
+COUNTER(DROPPED_REQUESTS, DROPPED, "requests", "CoAP requests, too many open")
+COUNTER(DROPPED_HANDSHAKES, DROPPED, "handshakes", "Handshakes, too many open")
+COUNTER(DROPPED_SESSIONS, DROPPED, "sessions", "DTLS sessions")
+COUNTER(DROPPED_TRANSFERS, DROPPED, "transfers", "Block transfers")
+COUNTER(DROPPED_RATES, DROPPED, "rates", "Rates of clients")
 COUNTER(DROPPED_ACCOUNTS, DROPPED, "accounts", "Accounts of devices")
 COUNTER(DROPPED_FAILURES, DROPPED, "cachedFailures", "Cached failures")
 COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */
 COUNTER(FAILURE_HITS, EVENTS, "failureCacheHits", "Not asked again after a failure")
+COUNTER(RETRIES, EVENTS, "retries", "Retries of pending lookups")
 COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
 COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")

@@ -9,11 +9,15 @@ static bool is_allowed(const struct listen_config *config, const struct client *
     return networks_contain(config->allow.items, config->allow.count, &client->peer.udp.remote);
 }
 
-bool access_is_known(const struct listen_config *config, const struct client *client)
+bool access_is_authenticated(const struct client *client)
 {
     /* Anyone can repeat a deterministic request. */
-    return (client->device && !client->group) || client->peer.authenticated ||
-           is_allowed(config, client);
+    return (client->device && !client->group) || client->peer.authenticated;
+}
+
+bool access_is_known(const struct listen_config *config, const struct client *client)
+{
+    return access_is_authenticated(client) || is_allowed(config, client);
 }
 
 bool access_may_resolve(const struct listen_config *config, const struct client *client)

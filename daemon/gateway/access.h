@@ -4,6 +4,8 @@
 
 #include "daemon/gateway/gateway.h"
 
+/* Whether the client has shown a key of its own. */
+bool access_is_authenticated(const struct client *client);
 /* Whether the client has authenticated, or is within Allow=. Others get nothing but errors. */
 bool access_is_known(const struct listen_config *config, const struct client *client);
 /* Whether the client is known, and its request protected as the listener demands. */

@@ -1,5 +1,6 @@
 #include "daemon/gateway/admission.h"
 
+#include "daemon/base/counters.h"
 #include "daemon/gateway/access.h"
 #include "daemon/gateway/forward.h"
 #include "daemon/gateway/handshake.h"
@@ -12,8 +13,10 @@ static bool check_room(struct gateway *gateway, const struct inbound *request,
 {
     bool has_room = call_has_room(gateway, client);
 
-    if (!has_room)
+    if (!has_room) {
+        counter_add(COUNT_DROPPED_REQUESTS, 1);
         turn_away(gateway, request, DOC_COAP_UNAVAILABLE, "Too many open requests");
+    }
     return has_room;
 }
 
@@ -44,6 +47,21 @@ static void serve_inner(struct call *call, const struct doc_coap_message *outer,
         resource_serve(call, &request);
 }
 
+/*
+ * A challenge takes one of our sequence numbers, and anyone can replay a request that may be old.
+ * The device itself counts upwards, so only a request that does not is rationed.
+ */
+static bool may_challenge(struct device *device, const struct doc_oscore_field *piv)
+{
+    static const struct rate out_of_order = { 64, 1000000 };
+    uint64_t number = doc_oscore_piv_to_sequence(piv);
+
+    if (number < device->unchallenged_from)
+        return rate_take(out_of_order, &device->replay_bucket, now_us());
+    device->unchallenged_from = number + 1;
+    return true;
+}
+
 /* The errors and their words are those of RFC 8613 sections 7.4 and 8.2. session may be NULL. */
 static void open_protected(struct gateway *gateway, const struct inbound *in,
                            const struct client *client, struct edhoc_session *session)
@@ -55,10 +73,14 @@ static void open_protected(struct gateway *gateway, const struct inbound *in,
                                                &client->binding, &arrival, &in->message, &inner);
 
     if (verdict == DOC_VERDICT_FORGED) {
+        note_refusal(gateway, in, "refused a request that does not decrypt with %s",
+                     device->key.path);
         turn_away(gateway, in, DOC_COAP_BAD_REQUEST, "Decryption failed");
         return;
     }
-    if (verdict == DOC_VERDICT_REPLAYED) {
+    if (verdict == DOC_VERDICT_REPLAYED ||
+        (verdict == DOC_VERDICT_DOUBTFUL && !may_challenge(device, &client->binding.piv))) {
+        counter_add(COUNT_REFUSED_REPLAYS, 1);
         turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Replay detected");
         return;
     }
@@ -121,6 +143,23 @@ static void receive_deterministic(struct gateway *gateway, const struct inbound 
     }
 }
 
+static void refuse_unknown_key(struct gateway *gateway, const struct inbound *in,
+                               const struct doc_oscore_option *option)
+{
+    const struct security *security = &gateway->listener.config->security;
+    char kid[2 * DOC_OSCORE_ID_MAX + 1] = "(empty)";
+
+    for (size_t i = 0; i < option->kid.len; i++)
+        text_format(kid + 2 * i, 3, "%02x", option->kid.bytes[i]);
+    /* With EDHOC alone it is a context from before a restart, and a handshake will follow. */
+    if (security->edhoc.count == 0 || security->oscore.count > 0) {
+        counter_add(COUNT_REFUSED_UNKNOWN_KEY, 1);
+        note_refusal(gateway, in, "refused an unknown or revoked OSCORE key, with key ID %s%s", kid,
+                     security->edhoc.count > 0 ? " (or an EDHOC context that has ended)" : "");
+    }
+    turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Security context not found");
+}
+
 static void receive_from_device(struct gateway *gateway, struct inbound in, struct client *client,
                                 const struct doc_oscore_option *option)
 {
@@ -133,7 +172,7 @@ static void receive_from_device(struct gateway *gateway, struct inbound in, stru
     if (session)
         client->device = session->device;
     if (!client->device) {
-        turn_away(gateway, &in, DOC_COAP_UNAUTHORIZED, "Security context not found");
+        refuse_unknown_key(gateway, &in, option);
         return;
     }
     client->id = client->device->id;

@@ -4,29 +4,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/counters.h"
+#include "daemon/base/log.h"
 #include "daemon/gateway/access.h"
 #include "daemon/gateway/proxy/proxy.h"
 #include "daemon/gateway/retries.h"
+#include "daemon/gateway/signatures.h"
 
 /* The outer Observe and OSCORE options at their longest, the payload marker, the code, the tag. */
 enum { OSCORE_OVERHEAD_MAX = 4 + 2 + DOC_OSCORE_PIV_MAX + 1 + 1 + DOC_AEAD_TAG_LEN };
+
+/* At this rate a group's 2^34 sequence numbers last ten years, whatever is replayed. */
+static const struct rate signature_rate = { 1 << 20, 20000 };
 
 static const struct sequence_settings *state_of(const struct gateway *gateway)
 {
     return &gateway->listener.config->owner->resolver.state;
 }
 
-bool call_has_room(const struct gateway *gateway, const struct client *client)
+static struct call_counts *counts_of(struct gateway *gateway, const struct client *client)
 {
-    return gateway->call_count < CALLS_MAX &&
-           gateway->calls_by_client[client->id % CLIENT_SLOTS] < CALLS_PER_CLIENT_MAX;
+    return access_is_authenticated(client) ? &gateway->authenticated_calls
+                                           : &gateway->anonymous_calls;
+}
+
+bool call_has_room(struct gateway *gateway, const struct client *client)
+{
+    const struct call_counts *counts = counts_of(gateway, client);
+
+    return counts->total < (access_is_authenticated(client) ? CALLS_MAX : ANONYMOUS_CALLS_MAX) &&
+           counts->by_client[client->id % CLIENT_SLOTS] < CALLS_PER_CLIENT_MAX;
 }
 
 struct call *call_new(struct gateway *gateway, const struct inbound *request,
                       const struct client *client)
 {
     struct call *call = malloc(sizeof *call);
-    struct exchange *exchange = call ? exchange_open(gateway->messages, request) : NULL;
+    struct exchange *exchange =
+        call ? exchange_open(gateway->messages, request, access_is_authenticated(client)) : NULL;
     struct doc_coap_option hop_limit;
 
     if (!exchange) {
@@ -35,6 +50,7 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
     }
     *call = (struct call){
         .gateway = gateway,
+        .counts = counts_of(gateway, client),
         .exchange = exchange,
         .client = *client,
         .request_len = request->len,
@@ -46,8 +62,8 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
     call->retry.is_proxied = doc_coap_find(&request->message, DOC_COAP_HOP_LIMIT, &hop_limit);
     device_ref(client->device);
     LIST_INSERT_HEAD(&gateway->calls, call, link);
-    gateway->call_count++;
-    gateway->calls_by_client[client->id % CLIENT_SLOTS]++;
+    call->counts->total++;
+    call->counts->by_client[client->id % CLIENT_SLOTS]++;
     return call;
 }
 
@@ -59,8 +75,6 @@ void call_postpone(struct call *call)
 
 void call_finish(struct call *call, uint8_t *message, size_t len)
 {
-    struct gateway *gateway = call->gateway;
-
     exchange_finish(call->exchange, message, len);
     retries_forget(call);
     lookup_cancel(&call->lookup);
@@ -69,8 +83,8 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     device_unref(call->client.device);
     config_unref(call->config);
     LIST_REMOVE(call, link);
-    gateway->call_count--;
-    gateway->calls_by_client[call->client.id % CLIENT_SLOTS]--;
+    call->counts->total--;
+    call->counts->by_client[call->client.id % CLIENT_SLOTS]--;
     free((void *)call->forwarded_body.body);
     free(call->held_payload);
     free(call);
@@ -99,13 +113,13 @@ static void fail_unprotected(struct call *call)
     call_finish(call, out, doc_response_write(&error, &call->client.header, NULL, out, sizeof out));
 }
 
-static void send_response(struct call *call, const struct doc_response *response);
+static void protect_and_send(struct call *call, const struct doc_response *response);
 
 static void on_sequence_ready(struct device_waiter *waiter)
 {
     struct call *call = CONTAINER_OF(waiter, struct call, waiter);
 
-    send_response(call, &call->held);
+    protect_and_send(call, &call->held);
 }
 
 static void hold(struct call *call, const struct doc_response *response)
@@ -125,20 +139,55 @@ static void hold(struct call *call, const struct doc_response *response)
     call_postpone(call);
 }
 
-static void send_response(struct call *call, const struct doc_response *response)
+static void write_and_send(struct call *call, const struct doc_response *response,
+                           const struct doc_oscore_field *piv)
+{
+    uint8_t out[MESSAGE_MAX];
+    size_t len = client_write(&call->client, response, piv, out);
+
+    if (call->client.group)
+        signatures_keep(call->gateway, &call->client, response, out, len);
+    call_finish(call, out, len);
+}
+
+static void protect_and_send(struct call *call, const struct doc_response *response)
 {
     enum sequence_result result = SEQUENCE_OK;
     struct doc_oscore_field piv = { 0 };
-    uint8_t out[MESSAGE_MAX];
 
     if (call->client.device && (call->needs_own_piv || response->has_observe))
         result = device_next_piv(call->client.device, state_of(call->gateway), &piv);
     if (result == SEQUENCE_OK)
-        call_finish(call, out, client_write(&call->client, response, &piv, out));
+        write_and_send(call, response, &piv);
     else if (result == SEQUENCE_WAIT)
         hold(call, response);
     else
         fail_unprotected(call);
+}
+
+static void send_to_group(struct call *call, const struct doc_response *response)
+{
+    struct device *group = call->client.device;
+    uint8_t out[MESSAGE_MAX];
+    size_t len = signatures_reuse(call->gateway, &call->client, response, out);
+
+    if (len > 0) {
+        call_finish(call, out, len);
+    } else if (rate_take(signature_rate, &group->replay_bucket, now_us())) {
+        protect_and_send(call, response);
+    } else {
+        log_limited(LOG_WARNING, "%s: too many different responses to sign", group->key.path);
+        counter_add(COUNT_REFUSED_REPLAYS, 1);
+        fail_unprotected(call);
+    }
+}
+
+static void send_response(struct call *call, const struct doc_response *response)
+{
+    if (call->client.group)
+        send_to_group(call, response);
+    else
+        protect_and_send(call, response);
 }
 
 bool call_may_send(const struct call *call, const struct doc_response *response)

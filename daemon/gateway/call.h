@@ -5,14 +5,18 @@
 #include "daemon/gateway/gateway.h"
 #include "daemon/gateway/question.h"
 
-/* Past these a request gets an unprotected 5.03, and may be sent again as it is. */
-enum { CALLS_MAX = 4096, CALLS_PER_CLIENT_MAX = 512 };
+/*
+ * Past these a request gets an unprotected 5.03, and may be sent again as it is. Clients without a
+ * key of their own are counted apart, so that they cannot crowd out the others.
+ */
+enum { CALLS_MAX = 16384, ANONYMOUS_CALLS_MAX = 4096, CALLS_PER_CLIENT_MAX = 512 };
 
 enum { AMPLIFICATION_MAX = 3 };
 
 struct call {
     LIST_ENTRY(call) link;
     struct gateway *gateway;
+    struct call_counts *counts;
     struct exchange *exchange;
     struct client client;
     struct config *config; /* held for the sake of client.group; or NULL */
@@ -44,7 +48,7 @@ struct call {
     uint8_t *held_payload;
 };
 
-bool call_has_room(const struct gateway *gateway, const struct client *client);
+bool call_has_room(struct gateway *gateway, const struct client *client);
 /* NULL when out of memory. */
 struct call *call_new(struct gateway *gateway, const struct inbound *request,
                       const struct client *client);

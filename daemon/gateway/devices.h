@@ -28,6 +28,8 @@ struct device {
     struct sequence *sequence;     /* NULL until a number is needed */
     bool is_ephemeral, is_retired; /* made by EDHOC; and its session has ended */
     uint64_t next_ephemeral;       /* in place of `sequence` */
+    uint64_t unchallenged_from;    /* above every number that was challenged */
+    uint64_t replay_bucket;        /* for the numbers that recorded requests can make us spend */
     TAILQ_HEAD(, device_waiter) waiters;
 };
 

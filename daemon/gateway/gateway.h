@@ -4,11 +4,17 @@
 
 #include "daemon/gateway/keyring.h"
 #include "daemon/gateway/messages.h"
+#include "daemon/gateway/proxy/cache.h"
 #include "daemon/gateway/sessions.h"
 #include "daemon/gateway/transfers.h"
 #include "daemon/listen/listener.h"
 
 enum { CLIENT_SLOTS = 1024 };
+
+struct call_counts {
+    size_t total;
+    uint16_t by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
+};
 
 struct gateway {
     struct listener listener;
@@ -19,6 +25,8 @@ struct gateway {
     struct keyring *keyring;
     struct proxy *proxy; /* NULL without ProxyTo= */
     struct transfers transfers;
+    struct proxy_cache signatures;
+    struct rate_table diagnostics; /* how often each peer has been told why it is refused */
 
     struct sessions sessions;
     struct {
@@ -29,8 +37,7 @@ struct gateway {
 
     LIST_HEAD(, call) calls;
     struct table pending; /* the calls that wait for an answer, for their retries to find */
-    size_t call_count;
-    uint16_t calls_by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
+    struct call_counts authenticated_calls, anonymous_calls;
 
     LIST_HEAD(, observer) observers;
     size_t observer_count;

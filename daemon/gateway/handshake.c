@@ -13,6 +13,7 @@ enum { ID_MIN_LEN = 2, LOAD_PERIOD_MS = 1000 };
 struct claim {
     const struct edhoc_keys *keys;
     const struct edhoc_key *key; /* NULL if we have none */
+    bool is_made;                /* message_3 could be decrypted, so it is the initiator's own */
     char kid[2 * DOC_CREDENTIAL_KID_MAX + 1];
 };
 
@@ -59,7 +60,7 @@ static bool is_busy(struct gateway *gateway)
         gateway->load.handshakes = 0;
     }
     return gateway->load.handshakes >= HANDSHAKES_BUSY ||
-           gateway->sessions.handshake_count >= HANDSHAKES_BUSY;
+           gateway->sessions.unfinished.count >= HANDSHAKES_BUSY;
 }
 
 /* RFC 9528 section 9.7: under load, no curve arithmetic for an address that may be made up. */
@@ -69,6 +70,11 @@ static bool check_load(struct gateway *gateway, const struct inbound *in)
 
     if (is_busy(gateway) && !doc_guard_has_echo(&gateway->load.guard, &arrival, &in->message)) {
         respond_statelessly(gateway, in, doc_guard_challenge(&gateway->load.guard, &arrival));
+        return false;
+    }
+    /* Until then the address is only a claim, which must not use up its owner's allowance. */
+    if (is_busy(gateway) && !sessions_admit(&gateway->sessions, &in->peer->udp.remote)) {
+        note_refusal(gateway, in, "EDHOC: ignored message_1: too many handshakes are unfinished");
         return false;
     }
     gateway->load.handshakes++;
@@ -111,7 +117,8 @@ static void begin(struct gateway *gateway, const struct inbound *in,
                   const struct doc_edhoc *handshake, struct doc_span message_1)
 {
     struct doc_oscore_field id = choose_id(gateway, &handshake->peer_id);
-    struct edhoc_session *session = sessions_begin(&gateway->sessions, &id, message_1);
+    struct edhoc_session *session =
+        sessions_begin(&gateway->sessions, &in->peer->udp.remote, &id, message_1);
 
     if (!session) {
         turn_away(gateway, in, DOC_COAP_UNAVAILABLE, "Out of memory");
@@ -150,24 +157,33 @@ static const struct doc_credential *find_device(void *user, struct doc_span kid)
 
     for (size_t i = 0; i < kid.len && i < DOC_CREDENTIAL_KID_MAX; i++)
         text_format(claim->kid + 2 * i, 3, "%02x", kid.bytes[i]);
+    claim->is_made = true;
     claim->key = edhoc_keys_find(claim->keys, kid);
     return claim->key ? &claim->key->credential : NULL;
 }
 
-/* A failed session stays, without its secrets, to give a retry the same error. */
-static void finish(struct gateway *gateway, const struct inbound *in, struct edhoc_session *session,
-                   struct doc_span message_3)
+/*
+ * A session that its initiator has failed stays, without its secrets, to give a retry the same
+ * error. Anyone can send a message_3 that does not decrypt, so that changes nothing (RFC 9528
+ * section 9.7), and it costs no curve arithmetic.
+ */
+static enum doc_edhoc_result finish(struct gateway *gateway, const struct inbound *in,
+                                    struct edhoc_session *session, struct doc_span message_3)
 {
     struct claim claim = { .keys = &gateway->listener.config->security.edhoc };
     struct doc_writer w = { .buf = session->reply, .cap = sizeof session->reply };
-    enum doc_edhoc_result result =
-        doc_edhoc_read_3(&session->handshake, find_device, &claim, message_3);
+    struct doc_edhoc trial = session->handshake;
+    enum doc_edhoc_result result = doc_edhoc_read_3(&trial, find_device, &claim, message_3);
 
+    if (claim.is_made)
+        session->handshake = trial;
+    explicit_bzero(&trial, sizeof trial);
     if (result == DOC_EDHOC_OK)
         result = doc_edhoc_write_4(&session->handshake, &w);
     if (result == DOC_EDHOC_OK && !sessions_establish(&gateway->sessions, session, claim.key))
         result = DOC_EDHOC_FAILED;
-    session->failure = result;
+    if (claim.is_made)
+        session->failure = result;
     if (result == DOC_EDHOC_OK) {
         session->reply_len = (uint8_t)w.len;
         gateway->listener.traffic.handshakes++;
@@ -178,6 +194,7 @@ static void finish(struct gateway *gateway, const struct inbound *in, struct edh
                      doc_edhoc_result_text(result), claim.key ? " for " : "",
                      claim.key ? claim.key->path : "");
     }
+    return result;
 }
 
 /* The established session, or NULL after an error response. A repeat changes nothing. */
@@ -191,11 +208,14 @@ static const struct edhoc_session *take_message_3(struct gateway *gateway, const
         refuse(gateway, in, "message_3", DOC_EDHOC_OUT_OF_TURN);
         return NULL;
     }
-    if (!session->device && session->failure == DOC_EDHOC_OK)
-        finish(gateway, in, session, message_3);
+
+    enum doc_edhoc_result result = session->failure;
+
+    if (!session->device && result == DOC_EDHOC_OK)
+        result = finish(gateway, in, session, message_3);
     if (session->device)
         return session;
-    send_error(gateway, in, session->failure);
+    send_error(gateway, in, result);
     return NULL;
 }
 

@@ -109,6 +109,7 @@ static bool gateway_reload(struct listener *listener, const struct listen_config
     gateway->proxy = proxy;
     keyring_free(gateway->keyring);
     gateway->keyring = keyring;
+    proxy_cache_fini(&gateway->signatures); /* they are by the old keys */
     sessions_set_keys(&gateway->sessions, &config->security.edhoc);
     observers_sweep(gateway, config);
     return true;
@@ -124,6 +125,8 @@ static void gateway_free(struct listener *listener)
     proxy_free(gateway->proxy);
     table_fini(&gateway->pending);
     transfers_fini(&gateway->transfers);
+    proxy_cache_fini(&gateway->signatures);
+    rate_table_fini(&gateway->diagnostics);
     message_layer_free(gateway->messages);
     sessions_fini(&gateway->sessions);
     keyring_free(gateway->keyring);
@@ -147,6 +150,7 @@ struct listener *doc_listener_new(struct service *service, const struct listen_c
     gateway->listener = (struct listener){ .ops = &ops, .config = config };
     gateway->resolver = service->resolver;
     transfers_init(&gateway->transfers);
+    proxy_cache_init(&gateway->signatures);
     gateway->messages = message_layer_new(&message_ops, &gateway->listener.traffic, gateway);
     random_bytes(gateway->load.guard.secret, sizeof gateway->load.guard.secret);
     if (!gateway->messages || !sessions_init(&gateway->sessions, on_device_retired, gateway))

@@ -15,9 +15,15 @@ enum {
     EMPTY_LEN = 4,
 };
 
+struct history {
+    TAILQ_HEAD(, exchange) oldest_first;
+    size_t count;
+};
+
 struct exchange {
     struct table_node node;
-    TAILQ_ENTRY(exchange) link; /* once finished */
+    TAILQ_ENTRY(exchange) link; /* in its history, once finished */
+    struct history *history;
     struct message_layer *layer;
     struct peer peer;
     uint64_t fingerprint, finished_ms;
@@ -48,7 +54,7 @@ struct message_layer {
     struct traffic *traffic;
     void *user;
     struct table exchanges, confirmations;
-    TAILQ_HEAD(, exchange) finished;
+    struct history authenticated, anonymous;
     LIST_HEAD(, confirmation) unconfirmed;
     /* With one counter, a busy server would soon give a quiet peer the same ID again. */
     uint16_t next_id[ID_COUNTERS];
@@ -184,39 +190,38 @@ static void settle(struct message_layer *layer, const struct peer *peer,
     }
 }
 
-static void forget(struct message_layer *layer, struct exchange *exchange)
+static void forget(struct exchange *exchange)
 {
-    TAILQ_REMOVE(&layer->finished, exchange, link);
-    table_remove(&layer->exchanges, &exchange->node);
+    table_remove(&exchange->layer->exchanges, &exchange->node);
     free(exchange->reply);
     free(exchange);
 }
 
-/* Keeps no more than `keep` exchanges, as far as they are finished. */
-static void forget_old(struct message_layer *layer, size_t keep)
+static void forget_old(struct history *history, size_t keep)
 {
     uint64_t now = now_ms();
     struct exchange *next;
 
-    for (struct exchange *oldest = TAILQ_FIRST(&layer->finished); oldest; oldest = next) {
-        if (layer->exchanges.count <= keep && now - oldest->finished_ms < EXCHANGE_LIFETIME_MS)
+    for (struct exchange *oldest = TAILQ_FIRST(&history->oldest_first); oldest; oldest = next) {
+        if (history->count <= keep && now - oldest->finished_ms < EXCHANGE_LIFETIME_MS)
             break;
         next = TAILQ_NEXT(oldest, link);
-        forget(layer, oldest);
+        TAILQ_REMOVE(&history->oldest_first, oldest, link);
+        history->count--;
+        forget(oldest);
     }
 }
 
-struct exchange *exchange_open(struct message_layer *layer, const struct inbound *request)
+struct exchange *exchange_open(struct message_layer *layer, const struct inbound *request,
+                               bool authenticated)
 {
-    forget_old(layer, EXCHANGES_MAX - 1);
-
-    struct exchange *exchange =
-        layer->exchanges.count < EXCHANGES_MAX ? malloc(sizeof *exchange) : NULL;
+    struct exchange *exchange = malloc(sizeof *exchange);
 
     if (!exchange)
         return NULL;
     *exchange = (struct exchange){
         .layer = layer,
+        .history = authenticated ? &layer->authenticated : &layer->anonymous,
         .peer = *request->peer,
         .fingerprint = request->fingerprint,
         .id = request->message.header.id,
@@ -256,12 +261,14 @@ void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len)
 
     timer_fini(&exchange->ack_timer);
     exchange->may_separate = false;
-    exchange->finished_ms = now_ms();
-    TAILQ_INSERT_TAIL(&layer->finished, exchange, link);
     if (len == 0) {
-        forget(layer, exchange);
+        forget(exchange);
         return;
     }
+    forget_old(exchange->history, EXCHANGES_MAX - 1);
+    exchange->finished_ms = now_ms();
+    TAILQ_INSERT_TAIL(&exchange->history->oldest_first, exchange, link);
+    exchange->history->count++;
     if (exchange->acknowledged) {
         confirmation_start(layer, &exchange->peer, response, len, NULL, NULL, NULL);
         return;
@@ -321,7 +328,8 @@ void message_layer_receive(struct message_layer *layer, const struct peer *peer,
     }
     /* By all its bytes: a device that has restarted may use an ID again for another question. */
     request.fingerprint = peer_id(peer) ^ hash_bytes(message, len);
-    forget_old(layer, EXCHANGES_MAX);
+    forget_old(&layer->authenticated, EXCHANGES_MAX);
+    forget_old(&layer->anonymous, EXCHANGES_MAX);
     if (!answer_duplicate(layer, &request))
         layer->ops->on_request(layer->user, &request);
 }
@@ -334,7 +342,8 @@ struct message_layer *message_layer_new(const struct message_layer_ops *ops,
     if (!layer)
         return NULL;
     *layer = (struct message_layer){ .ops = ops, .traffic = traffic, .user = user };
-    TAILQ_INIT(&layer->finished);
+    TAILQ_INIT(&layer->authenticated.oldest_first);
+    TAILQ_INIT(&layer->anonymous.oldest_first);
     LIST_INIT(&layer->unconfirmed);
     random_bytes(layer->next_id, sizeof layer->next_id);
     return layer;
@@ -346,7 +355,8 @@ void message_layer_free(struct message_layer *layer)
 
     if (!layer)
         return;
-    forget_old(layer, 0);
+    forget_old(&layer->authenticated, 0);
+    forget_old(&layer->anonymous, 0);
     for (struct confirmation *c = LIST_FIRST(&layer->unconfirmed); c; c = next) {
         next = LIST_NEXT(c, link);
         confirmation_free(c);

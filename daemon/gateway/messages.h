@@ -6,8 +6,8 @@
 #include "src/coap/message.h"
 
 /*
- * Past the first bound the oldest answered request is forgotten. Past the second a message is sent
- * once and not repeated.
+ * Past the first bound the oldest answered request is forgotten; authenticated clients have that
+ * many to themselves. Past the second a message is sent once and not repeated.
  */
 enum { EXCHANGES_MAX = 8192, CONFIRMATIONS_MAX = 2048 };
 enum { MESSAGE_MAX = 1400 };
@@ -51,8 +51,9 @@ void message_layer_receive(struct message_layer *layer, const struct peer *peer,
 void message_layer_refuse(struct message_layer *layer, const struct inbound *request,
                           uint8_t *response, size_t len);
 
-/* From now on, duplicates of the request are dealt with here. NULL when there is no room. */
-struct exchange *exchange_open(struct message_layer *layer, const struct inbound *request);
+/* From now on, duplicates of the request are dealt with here. NULL when out of memory. */
+struct exchange *exchange_open(struct message_layer *layer, const struct inbound *request,
+                               bool authenticated);
 /*
  * The response will take a while: let an empty ACK go first. The separate response is repeated
  * until it is acknowledged, so this is for verified addresses only.

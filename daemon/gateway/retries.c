@@ -1,5 +1,6 @@
 #include "daemon/gateway/retries.h"
 
+#include "daemon/base/counters.h"
 #include "daemon/base/loop.h"
 #include "src/coap/pacing.h"
 
@@ -111,8 +112,10 @@ bool retries_absorb(struct call *call)
 {
     uint64_t key = key_of(call);
 
-    if (call->retry.is_declared ? absorb_declared(call, key) : absorb_undeclared(call, key))
+    if (call->retry.is_declared ? absorb_declared(call, key) : absorb_undeclared(call, key)) {
+        counter_add(COUNT_RETRIES, 1);
         return true;
+    }
     call->retry.heard_ms = now_ms();
     /* Without memory for this, its retries count as lookups of their own. */
     if (table_insert(&call->gateway->pending, &call->retry.node, key))

@@ -19,7 +19,7 @@ static void session_free(struct sessions *sessions, struct edhoc_session *sessio
         device_unref(session->device);
     } else {
         TAILQ_REMOVE(&sessions->handshakes, session, link);
-        sessions->handshake_count--;
+        handshakes_remove(&sessions->unfinished, &session->unfinished, false);
     }
     explicit_bzero(session, sizeof *session);
     free(session);
@@ -61,6 +61,7 @@ bool sessions_init(struct sessions *sessions, void (*on_retired)(void *user), vo
     *sessions = (struct sessions){ .on_retired = on_retired, .user = user };
     TAILQ_INIT(&sessions->handshakes);
     TAILQ_INIT(&sessions->contexts);
+    handshakes_init(&sessions->unfinished, HANDSHAKES_MAX);
     return timer_init(&sessions->expiry, expire, sessions);
 }
 
@@ -98,6 +99,7 @@ void sessions_fini(struct sessions *sessions)
 {
     free_keyless(sessions, &sessions->handshakes, NULL);
     free_keyless(sessions, &sessions->contexts, NULL);
+    handshakes_fini(&sessions->unfinished);
     timer_fini(&sessions->expiry);
     table_fini(&sessions->by_id);
     table_fini(&sessions->by_origin);
@@ -153,19 +155,28 @@ static struct edhoc_session *session_new(struct sessions *sessions,
     return NULL;
 }
 
-struct edhoc_session *sessions_begin(struct sessions *sessions, const struct doc_oscore_field *id,
-                                     struct doc_span message_1)
+bool sessions_admit(struct sessions *sessions, const struct address *from)
 {
-    if (sessions->handshake_count == HANDSHAKES_MAX)
-        sessions_drop(sessions, TAILQ_FIRST(&sessions->handshakes));
+    struct handshake newcomer = handshake_from(from, now_us()), *displaced;
 
+    if (!handshakes_admit(&sessions->unfinished, &newcomer, &displaced))
+        return false;
+    if (displaced)
+        sessions_drop(sessions, CONTAINER_OF(displaced, struct edhoc_session, unfinished));
+    return true;
+}
+
+struct edhoc_session *sessions_begin(struct sessions *sessions, const struct address *from,
+                                     const struct doc_oscore_field *id, struct doc_span message_1)
+{
     struct edhoc_session *session = session_new(sessions, id, hash_span(message_1));
 
     if (!session)
         return NULL;
     session->end_ms = now_ms() + HANDSHAKE_AGE_MAX_MS;
     TAILQ_INSERT_TAIL(&sessions->handshakes, session, link);
-    sessions->handshake_count++;
+    session->unfinished = handshake_from(from, now_us());
+    handshakes_add(&sessions->unfinished, &session->unfinished);
     expire(sessions);
     return session;
 }
@@ -199,7 +210,7 @@ bool sessions_establish(struct sessions *sessions, struct edhoc_session *session
     make_room_for_context(sessions, origin);
     table_move(&sessions->by_origin, &session->by_origin, origin);
     TAILQ_REMOVE(&sessions->handshakes, session, link);
-    sessions->handshake_count--;
+    handshakes_remove(&sessions->unfinished, &session->unfinished, true);
     TAILQ_INSERT_TAIL(&sessions->contexts, session, link);
     session->origin = origin;
     session->device = device;

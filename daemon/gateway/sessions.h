@@ -6,14 +6,16 @@
 #include "daemon/base/loop.h"
 #include "daemon/gateway/devices.h"
 #include "daemon/keys/edhoc.h"
+#include "daemon/net/handshakes.h"
 #include "src/edhoc/edhoc.h"
 
 /*
- * Past the first bound the oldest handshake is dropped, and past the second the device's context
- * that was used least lately. A context outlasts the use that our own clients make of it.
+ * net/handshakes.h says what happens past the first bound. Past the second the device's context
+ * that was used least lately is dropped. A context outlasts the use that our own clients make of
+ * it.
  */
 enum {
-    HANDSHAKES_MAX = 1024,
+    HANDSHAKES_MAX = 8192,
     CONTEXTS_PER_DEVICE_MAX = 4,
     HANDSHAKE_AGE_MAX_MS = 120 * 1000,
     CONTEXT_AGE_MAX_MS = 25 * 3600 * 1000,
@@ -27,6 +29,7 @@ struct edhoc_session {
     uint64_t origin; /* a keyed hash of message_1, and later of the device's credential */
     uint64_t end_ms, used_ms;
 
+    struct handshake unfinished; /* while `device` is NULL */
     struct doc_edhoc handshake;
     enum doc_edhoc_result failure; /* of its message_3, for those who repeat that */
     uint8_t reply[DOC_EDHOC_MESSAGE_MAX], reply_len; /* message_2, and later message_4 */
@@ -40,7 +43,7 @@ TAILQ_HEAD(session_queue, edhoc_session);
 struct sessions {
     struct table by_id, by_origin;
     struct session_queue handshakes, contexts; /* oldest first */
-    size_t handshake_count;
+    struct handshakes unfinished;
     uint64_t gateway_key; /* a keyed hash of its credential */
     struct timer expiry;
     void (*on_retired)(void *user); /* a device that others still hold has lost its session */
@@ -58,9 +61,11 @@ struct edhoc_session *sessions_find(const struct sessions *sessions,
 struct edhoc_session *sessions_find_handshake(const struct sessions *sessions,
                                               struct doc_span message_1);
 
-/* NULL when out of memory. */
-struct edhoc_session *sessions_begin(struct sessions *sessions, const struct doc_oscore_field *id,
-                                     struct doc_span message_1);
+/* Makes room for a handshake of a peer that has proved its address. False if it must wait. */
+bool sessions_admit(struct sessions *sessions, const struct address *from);
+/* There must be room. NULL when out of memory. */
+struct edhoc_session *sessions_begin(struct sessions *sessions, const struct address *from,
+                                     const struct doc_oscore_field *id, struct doc_span message_1);
 /* Exports a handshake that has read message_3 from this device. False if that fails. */
 bool sessions_establish(struct sessions *sessions, struct edhoc_session *session,
                         const struct edhoc_key *key);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/counters.h"
 #include "daemon/base/loop.h"
 
 struct transfer {
@@ -78,6 +79,8 @@ static void trim(struct transfers *transfers, size_t count_max, size_t bytes_max
             now - t->used_ms < TRANSFER_IDLE_MS)
             break;
         next = TAILQ_NEXT(t, link);
+        counter_add(COUNT_DROPPED_TRANSFERS,
+                    count_max > 0 && !t->finished && now - t->used_ms < TRANSFER_IDLE_MS);
         drop(transfers, t);
     }
 }
@@ -109,8 +112,10 @@ static void trim_client(struct transfers *transfers, uint64_t client)
     for (struct transfer *t = NULL; (t = next_of(transfers, client, t)); count++)
         if (!victim || is_less_needed(t, victim))
             victim = t;
-    if (victim && count >= TRANSFERS_PER_CLIENT_MAX)
-        drop(transfers, victim);
+    if (!victim || count < TRANSFERS_PER_CLIENT_MAX)
+        return;
+    counter_add(COUNT_DROPPED_TRANSFERS, !victim->finished);
+    drop(transfers, victim);
 }
 
 static struct transfer *add(struct transfers *transfers, const struct transfer_key *key, size_t len)
@@ -174,8 +179,22 @@ static bool have_same_body(const struct transfer *a, const struct transfer *b, s
     return a->content.len == b->content.len && memcmp(a->bytes, b->bytes, a->content.len) == 0;
 }
 
-static struct transfer *find_by_position(const struct transfers *transfers,
-                                         const struct probe *probe)
+/*
+ * None of them can go on, since its next block would be in the same doubt. One that was abandoned
+ * would otherwise stand in the way of every transfer after it.
+ */
+static void drop_rivals(struct transfers *transfers, const struct probe *probe, enum fit rival_fit)
+{
+    struct transfer *next;
+
+    for (struct transfer *t = next_of(transfers, probe->key->client, NULL); t; t = next) {
+        next = next_of(transfers, probe->key->client, t);
+        if (fit_of(t, probe) >= rival_fit)
+            drop(transfers, t);
+    }
+}
+
+static struct transfer *find_by_position(struct transfers *transfers, const struct probe *probe)
 {
     uint64_t client = probe->key->client;
     struct transfer *best = NULL;
@@ -193,9 +212,12 @@ static struct transfer *find_by_position(const struct transfers *transfers,
     /* The next block of one open transfer may be the repeated block of another. */
     enum fit rival_fit = best_fit == FIT_NEXT ? FIT_REPEAT : best_fit;
 
-    for (struct transfer *t = NULL; best && (t = next_of(transfers, client, t));)
-        if (t != best && fit_of(t, probe) >= rival_fit && !have_same_body(t, best, probe->offset))
+    for (struct transfer *t = NULL; best && (t = next_of(transfers, client, t));) {
+        if (t != best && fit_of(t, probe) >= rival_fit && !have_same_body(t, best, probe->offset)) {
+            drop_rivals(transfers, probe, rival_fit);
             return NULL;
+        }
+    }
     return best;
 }
 

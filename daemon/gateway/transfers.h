@@ -1,6 +1,6 @@
 /*
  * Block-wise transfers in progress (RFC 7959). A block that does not repeat the question is matched
- * by client, Request-Tag and position. If it could belong to two different bodies, it fails.
+ * by client, Request-Tag and position. If it could belong to two different bodies, both end.
  */
 #ifndef DOCD_GATEWAY_TRANSFERS_H
 #define DOCD_GATEWAY_TRANSFERS_H

@@ -5,14 +5,16 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "daemon/base/counters.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/base/table.h"
 #include "daemon/format/dtls_record.h"
 #include "daemon/keys/tls_policy.h"
 #include "daemon/net/dtls_context.h"
+#include "daemon/net/handshakes.h"
 
-enum { HANDSHAKE_TIMEOUT_MS = 120000, HOST_KEY_LEN = 16 };
+enum { HANDSHAKE_TIMEOUT_MS = 120000 };
 
 /* Places in a datagram's first record (RFC 6347 sections 4.1 and 4.2.2). */
 enum {
@@ -26,7 +28,8 @@ struct session {
     struct table_node node;
     TAILQ_ENTRY(session) link;
     struct dtls_server *server;
-    struct pool *pool; /* NULL until a cookie has come back */
+    struct pool *pool;           /* NULL until a cookie has come back */
+    struct handshake unfinished; /* while it is in the pool of handshakes */
     SSL *ssl;
     struct dtls_pipe pipe;
     uint8_t key[ADDRESS_KEY_LEN];
@@ -40,6 +43,7 @@ struct session {
 struct pool {
     struct table table;
     TAILQ_HEAD(, session) oldest_first;
+    size_t anonymous;
 };
 
 struct dtls_server {
@@ -48,6 +52,7 @@ struct dtls_server {
     struct dtls_context *context;
     struct session *cookie_exchange; /* answers ClientHellos, and keeps nothing of them */
     struct pool handshakes, established;
+    struct handshakes unfinished;
 };
 
 static struct session *pool_find(const struct pool *pool, const struct address *address)
@@ -71,6 +76,10 @@ static bool pool_add(struct pool *pool, struct session *session)
         return false;
     TAILQ_INSERT_TAIL(&pool->oldest_first, session, link);
     session->pool = pool;
+    if (pool == &session->server->handshakes)
+        handshakes_add(&session->server->unfinished, &session->unfinished);
+    else
+        pool->anonymous += !session->authenticated;
     return true;
 }
 
@@ -78,6 +87,11 @@ static void pool_leave(struct session *session)
 {
     if (!session->pool)
         return;
+    if (session->pool == &session->server->handshakes)
+        handshakes_remove(&session->server->unfinished, &session->unfinished,
+                          session->authenticated);
+    else
+        session->pool->anonymous -= !session->authenticated;
     table_remove(&session->pool->table, &session->node);
     TAILQ_REMOVE(&session->pool->oldest_first, session, link);
     session->pool = NULL;
@@ -200,14 +214,21 @@ static void read_records(struct session *session)
         session_close(session);
 }
 
-static struct session *least_missed_session(const struct pool *pool)
+static void make_room_for_session(struct dtls_server *server, bool authenticated)
 {
-    struct session *session;
+    const struct pool *pool = &server->established;
+    struct session *session = TAILQ_FIRST(&pool->oldest_first);
+    char address[ADDRESS_TEXT_MAX];
 
-    TAILQ_FOREACH(session, &pool->oldest_first, link)
-        if (!session->authenticated)
-            return session;
-    return TAILQ_FIRST(&pool->oldest_first);
+    if (pool->table.count < server->settings.sessions_max &&
+        (authenticated || pool->anonymous < DTLS_ANONYMOUS_MAX))
+        return;
+    while (pool->anonymous > 0 && session->authenticated)
+        session = TAILQ_NEXT(session, link);
+    counter_add(COUNT_DROPPED_SESSIONS, 1);
+    log_limited(LOG_WARNING, "DTLS client %s: closed its session: too many are open",
+                address_format(&session->pipe.peer.remote, address));
+    session_close(session);
 }
 
 static void establish(struct session *session)
@@ -217,14 +238,13 @@ static void establish(struct session *session)
 
     /* RFC 6347 section 4.2.8: only now is an earlier session of this address given up. */
     session_free(pool_find(&server->established, &session->pipe.peer.remote));
-    if (server->established.table.count >= server->settings.sessions_max)
-        session_close(least_missed_session(&server->established));
+    session->authenticated =
+        session->pipe.psk.key_len > 0 || SSL_get0_peer_certificate(session->ssl) != NULL;
+    make_room_for_session(server, session->authenticated);
     pool_leave(session);
     timer_fini(&session->timer);
     session->timer = (struct timer){ 0 };
     session->id = ++last_id;
-    session->authenticated =
-        session->pipe.psk.key_len > 0 || SSL_get0_peer_certificate(session->ssl) != NULL;
     server->settings.traffic->handshakes++;
     if (pool_add(&server->established, session))
         read_records(session);
@@ -245,23 +265,22 @@ static void continue_handshake(struct session *session)
         fail_handshake(session);
 }
 
-static struct session *least_missed_handshake(const struct pool *pool, const uint8_t *key)
-{
-    struct session *session;
-
-    TAILQ_FOREACH(session, &pool->oldest_first, link)
-        if (memcmp(session->key, key, HOST_KEY_LEN) == 0)
-            return session;
-    return TAILQ_FIRST(&pool->oldest_first);
-}
-
 static void begin_handshake(struct dtls_server *server, struct session *session)
 {
-    address_key(&session->pipe.peer.remote, session->key);
+    const struct address *remote = &session->pipe.peer.remote;
+    struct handshake *displaced;
+
+    address_key(remote, session->key);
     session->deadline_ms = now_ms() + HANDSHAKE_TIMEOUT_MS;
-    session_free(pool_find(&server->handshakes, &session->pipe.peer.remote));
-    if (server->handshakes.table.count >= server->settings.handshakes_max)
-        session_free(least_missed_handshake(&server->handshakes, session->key));
+    session->unfinished = handshake_from(remote, now_us());
+    session_free(pool_find(&server->handshakes, remote));
+    if (!handshakes_admit(&server->unfinished, &session->unfinished, &displaced)) {
+        give_up_handshake(session, "ignored its hello: too many handshakes are unfinished");
+        return;
+    }
+    if (displaced)
+        give_up_handshake(CONTAINER_OF(displaced, struct session, unfinished),
+                          "dropped its handshake: too many are unfinished");
     if (pool_add(&server->handshakes, session))
         continue_handshake(session);
     else
@@ -359,6 +378,7 @@ struct dtls_server *dtls_server_new(const struct dtls_settings *settings, struct
     server->settings = *settings;
     TAILQ_INIT(&server->handshakes.oldest_first);
     TAILQ_INIT(&server->established.oldest_first);
+    handshakes_init(&server->unfinished, settings->handshakes_max);
     server->context = dtls_context_new(&settings->keys, settings->alpn, error);
     if (server->context)
         server->socket =
@@ -395,6 +415,7 @@ void dtls_server_free(struct dtls_server *server)
     if (!server)
         return;
     replace_context(server, NULL);
+    handshakes_fini(&server->unfinished);
     table_fini(&server->handshakes.table);
     table_fini(&server->established.table);
     if (server->socket)

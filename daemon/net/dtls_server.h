@@ -8,9 +8,9 @@
 
 /*
  * Past the first bound an anonymous session is closed, or else the one that has been silent the
- * longest. Past the second the oldest handshake is dropped, one from the same host if there is any.
+ * longest. Past the second, an anonymous one. net/handshakes.h says what happens past the third.
  */
-enum { DTLS_SESSIONS_MAX = 1024, DTLS_HANDSHAKES_MAX = 128 };
+enum { DTLS_SESSIONS_MAX = 16384, DTLS_ANONYMOUS_MAX = 8192, DTLS_HANDSHAKES_MAX = 2048 };
 
 /* Borrowed until the next successful reload. With authorities, certificates are asked for. */
 struct dtls_keys {

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import aiocoap
@@ -20,7 +21,8 @@ from rig import Clock, addresses, docctl, keygen, run, wait_until
 from rig.keys import OscorePair
 
 SHORT = "Timeout=700ms"
-HANDSHAKES_BUSY, HANDSHAKES_MAX, CONTEXTS_PER_DEVICE_MAX, CONTEXT_USES_MAX = 64, 1024, 4, 1 << 20
+PATH = (".well-known", "edhoc")
+HANDSHAKES_BUSY, PORT_BURST, CONTEXTS_PER_DEVICE_MAX, CONTEXT_USES_MAX = 64, 256, 4, 1 << 20
 
 
 @pytest.fixture
@@ -233,14 +235,13 @@ class Initiator:
         self.message_1 = b"\xf5" + self.edhoc.prepare_message_1(b"\x05")
 
     def post(self, payload, **options):
-        path = (".well-known", "edhoc")
-        return self.client.ask(Message(code=POST, uri_path=path, payload=payload, **options))
+        return self.client.ask(Message(code=POST, uri_path=PATH, payload=payload, **options))
 
     def begin(self, **options):
         self.response = self.post(self.message_1, **options)
         return self.response
 
-    def finish(self):
+    def prepare(self):
         fields = key_fields(self.keys.device)
         own_id, _, _ = self.edhoc.parse_message_2(self.response.payload)
         names = ("device_private_key", "device_credential", "gateway_credential")
@@ -248,7 +249,23 @@ class Initiator:
         message_3, _ = self.edhoc.prepare_message_3(lakers.CredentialTransfer.ByReference, None)
         self.own_id = own_id
         self.last = bytes([0x40 + len(own_id)]) + own_id + message_3
+
+    def finish(self):
+        self.prepare()
         return self.post(self.last)
+
+
+def test_junk_message_3_does_not_end_a_handshake(lab):
+    link = lab.gateway("edhoc", lab.dns_server(ZONE), listen="Allow=127.0.0.1")
+    session = Initiator(Client(lab, link.port), link.edhoc)
+    session.begin()
+    session.prepare()
+    for junk in (session.last[:-1] + bytes([session.last[-1] ^ 1]), session.last[:-3]):
+        assert session.post(junk).code == BAD_REQUEST
+    combined = Message(code=POST, oscore=b"\x09\x00" + session.own_id, edhoc=True)
+    combined.payload = b"\x53" + bytes(19 + 12)
+    assert Client(lab, link.port, source="127.0.0.2").ask(combined).code == BAD_REQUEST
+    assert session.post(session.last).code == CHANGED
 
 
 def test_gateway_ends_a_context_by_use(lab, chain):
@@ -275,11 +292,15 @@ def test_under_load_an_echo_comes_first_and_handshakes_are_bounded(lab, chain):
     elsewhere = Client(lab, chain.link.port, source="127.0.0.2")
     assert Initiator(elsewhere).begin(echo=challenge.opt.echo).code == UNAUTHORIZED
 
-    for number in range(HANDSHAKES_MAX - HANDSHAKES_BUSY + 1):
+    started, replies = time.monotonic(), []
+    for number in range(4 * PORT_BURST):
         padded = others[0].message_1[:-1] + b"\x43" + number.to_bytes(3)  # another C_I
-        assert oldest.post(padded, echo=challenge.opt.echo).code == CHANGED
-    assert b"no handshake awaits" in oldest.finish().payload
-    assert second.finish().code == CHANGED
+        client.send(Message(code=POST, uri_path=PATH, payload=padded, echo=challenge.opt.echo))
+        if number % 32 == 31:
+            replies += client.drain()
+    assert PORT_BURST <= len(replies) <= PORT_BURST + 1 + 10 * (time.monotonic() - started)
+    assert shows_cause(chain.gateway, "too many handshakes")
+    assert (oldest.finish().code, second.finish().code) == (CHANGED, CHANGED)
     assert resolves(chain.stub, 1)
     assert any(Message.decode(data).opt.echo for data in chain.relay.up)
 

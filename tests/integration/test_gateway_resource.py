@@ -222,6 +222,19 @@ def test_untagged_downloads_work_in_turn_and_fail_together(client):
     assert [next(t).code.dotted for t in transfers * 2] == ["2.05", "2.05", "4.08", "4.08"]
 
 
+@pytest.mark.parametrize("abandoned_after", [1, 2, 3])
+def test_abandoned_download_costs_one_lookup_at_most(client, abandoned_after):
+    """As RIOT asks: 32 bytes a block, and follow-ups with neither a body nor a Request-Tag."""
+    abandoned = download(client, fetch("one.test", "AAAA"), 1, bare=True)
+    for _ in range(abandoned_after):
+        next(abandoned)
+    for block in download(client, fetch("two.test", "AAAA"), 1, bare=True):
+        if block.code.dotted == "4.08":
+            break
+    for name in ("big.test", "two.test"):
+        assert joined(list(download(client, fetch(name, "AAAA"), 1, bare=True)))
+
+
 @pytest.mark.parametrize(("tags", "code"), [((b"1", b"2"), "2.05"), ((b"1", b"1"), "4.08")])
 def test_concurrent_uploads(client, tags, code):
     transfers = [

@@ -13,7 +13,7 @@ from coap_client import DNS, Client, answer, fetch, many_records, own_piv
 from curve_support import ZONE, assert_fails, counts, resolves, shows_cause
 from peers import AiocoapServer
 from peers.aiocoap_keys import deterministic_client, group_context, key_fields
-from rig import addresses, docctl, keygen, wait_until
+from rig import Clock, addresses, docctl, keygen, wait_until
 
 SHORT = "Timeout=700ms"
 
@@ -146,14 +146,33 @@ def test_outside_allow_a_group_is_not_served(lab):
 
 def test_gateway_never_repeats_a_nonce(lab, chain):
     client = Client(lab, chain.link.port, deterministic_client(chain.link.group.device))
-    numbers = []
+    numbers, names = [], (f"name{number}.test" for number in range(64))
     for step in (chain.gateway.reload, chain.gateway.kill, chain.gateway.start, chain.stub.reload):
         step()
         if chain.gateway.process:
-            numbers += [own_piv(client.ask(fetch("name1.test"))) for _ in range(3)]
+            numbers += [own_piv(client.ask(fetch(next(names)))) for _ in range(3)]
     assert numbers == sorted(set(numbers))
     assert resolves(chain.stub, 1)
     assert not any(chain.stub.state_dir.iterdir())
+
+
+def test_repeated_request_costs_no_signature_until_its_answer_changes(lab):
+    clock, server = Clock(lab.dir), lab.dns_server(ZONE)
+    link = lab.gateway("group", server, env=clock.env)
+
+    def ask():
+        client = Client(lab, link.port, deterministic_client(link.group.device))
+        return client.ask(fetch("name1.test"))
+
+    first = ask()
+    clock.suspend(100)
+    for again in (ask() for _ in range(20)):
+        assert (again.outer.payload, own_piv(again)) == (first.outer.payload, own_piv(first))
+        assert 150 <= again.outer.opt.max_age <= 200
+    server.add("name1.test. 300 A 192.0.2.99")
+    clock.suspend(300)
+    changed = ask()
+    assert (addresses(answer(changed)), own_piv(changed)) == (["192.0.2.99"], own_piv(first) + 1)
 
 
 def test_gateway_without_state_does_not_answer(lab):

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/base/counters.h"
 #include "daemon/base/loop.h"
 #include "daemon/net/dtls_server.h"
 #include "tests/unit/support/support.h"
@@ -186,18 +187,20 @@ static void anonymous_session_is_closed_before_a_more_silent_one(void **state)
     assert_true(is_served(bench, 0));
 }
 
-static void oldest_handshake_is_dropped_and_no_session(void **state)
+static void young_handshakes_and_sessions_do_not_yield_to_a_newcomer(void **state)
 {
     struct bench *bench = *state;
 
     send_flights(bench, 0, 3);
     for (size_t i = 1; i <= LIMIT + 1; i++)
         send_flights(bench, i, 2);
+    assert_true(is_served(bench, 0));
     send_flights(bench, 1, 1);
     send_flights(bench, 2, 1);
-    assert_false(is_served(bench, 1));
+    assert_true(is_served(bench, 1));
     assert_true(is_served(bench, 2));
-    assert_true(is_served(bench, 0));
+    assert_false(is_served(bench, 3));
+    assert_int_equal(counters_get()->of[COUNT_DROPPED_HANDSHAKES], 1);
 }
 
 static void hello_without_a_cookie_takes_no_room_and_gets_little(void **state)
@@ -222,8 +225,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(longest_silent_session_is_closed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(anonymous_session_is_closed_before_a_more_silent_one,
                                         set_up, tear_down),
-        cmocka_unit_test_setup_teardown(oldest_handshake_is_dropped_and_no_session, set_up,
-                                        tear_down),
+        cmocka_unit_test_setup_teardown(young_handshakes_and_sessions_do_not_yield_to_a_newcomer,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(hello_without_a_cookie_takes_no_room_and_gets_little,
                                         set_up, tear_down),
     };
