@@ -13,7 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import BUILD, namespaces, programs, run, wait_until
+from rig import BUILD, namespaces, packages, programs, run, wait_until
 
 PACKAGES = ("unbound", "dnsmasq-base", "stubby", "dnsdist", "smartdns", "systemd-resolved")
 PACKAGES += ("libnss-resolve", "nscd", "dnsperf")
@@ -29,8 +29,7 @@ def unpack():
     record = FOLDER / "packages"
     if record.exists() and record.read_text().split() == list(PACKAGES):
         return
-    plan = _output("apt-get", "--simulate", "--no-install-recommends", "install", *PACKAGES)
-    wanted = {*PACKAGES, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)}
+    wanted = packages.with_dependencies(*PACKAGES)
     shutil.rmtree(FOLDER, ignore_errors=True)
     with tempfile.TemporaryDirectory() as downloads:
         Path(downloads).chmod(0o777)  # apt downloads as a user of its own
