@@ -34,13 +34,13 @@ enum {
     } opaque
 
 struct doc_client {
-    DOC_OPAQUE(240, 14);
+    DOC_OPAQUE(184, 18);
 };
 struct doc_lookup {
-    DOC_OPAQUE(144, 12);
+    DOC_OPAQUE(120, 12);
 };
 struct doc_answer {
-    DOC_OPAQUE(40, 30);
+    DOC_OPAQUE(28, 29);
 };
 struct doc_edhoc_state {
     DOC_OPAQUE(776, 16);
@@ -100,6 +100,11 @@ struct doc_config {
     const struct doc_edhoc_key *edhoc_key; /* in place of `key` */
     struct doc_edhoc_state *edhoc_state;   /* memory for it, which must outlive the client */
     struct doc_retained *retained;         /* with `key` (none) */
+    /*
+     * Is told DOC_KEY_REFUSED or DOC_SEQUENCE_REFUSED at once, with port.user. Anyone can send a
+     * refusal, so the lookup goes on unless this returns true. If it fails, that is its status.
+     */
+    bool (*on_refusal)(void *user, enum doc_status cause);
 };
 
 enum doc_status doc_client_init(struct doc_client *client, const struct doc_config *config);
@@ -121,6 +126,22 @@ enum doc_status doc_resolve(struct doc_client *client, const struct doc_link *li
                             const char *name, uint16_t type, void *buf, size_t cap,
                             struct doc_answer *answer);
 
+enum { DOC_IPV4 = 1, DOC_IPV6 = 2 };
+
+struct doc_address {
+    uint8_t bytes[16];
+    uint32_t ttl; /* seconds */
+    uint8_t len;  /* 4 or 16 */
+};
+
+/*
+ * The addresses of one family or of DOC_IPV4 | DOC_IPV6, those of IPv6 first. *count is the room
+ * for them, and then their number. Of more than fit there or in buf, it gives those that do.
+ */
+enum doc_status doc_resolve_host(struct doc_client *client, const struct doc_link *link,
+                                 const char *name, unsigned families, void *buf, size_t cap,
+                                 struct doc_address *addresses, size_t *count);
+
 /* Reading an answer */
 
 struct doc_record {
@@ -140,7 +161,7 @@ enum doc_status doc_answer_next(struct doc_answer *answer, void *data, size_t ca
 /* Turns the name that starts the len bytes at `name`, as in a PTR record's data, into a string. */
 enum doc_status doc_name_to_text(char *text, size_t cap, const void *name, size_t len);
 
-/* Looking up from an event loop. now_ms is a clock that never goes back or wraps. */
+/* Looking up from an event loop. now_ms never goes back, but may wrap at 32 bits. */
 
 /* The lookup and buf belong to the client until the lookup has a result or is cancelled. */
 enum doc_status doc_lookup_start(struct doc_client *client, struct doc_lookup *lookup,
@@ -158,7 +179,9 @@ size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t
 /* Decrypts in place. Anything but DOC_OK says why the datagram was ignored; lookups go on. */
 enum doc_status doc_client_receive(struct doc_client *client, uint64_t now_ms, uint8_t *datagram,
                                    size_t len);
-/* When to poll next; UINT64_MAX when there is nothing to wait for. */
+/* How long until the next poll; UINT32_MAX when there is nothing to wait for. */
+uint32_t doc_client_wait_ms(const struct doc_client *client, uint64_t now_ms);
+/* The same as a time, or UINT64_MAX, for a clock that does not wrap. */
 uint64_t doc_client_deadline_ms(const struct doc_client *client);
 
 /* Over a CoAP stack of your own: FETCH the query, then read the whole body of the 2.05 response. */

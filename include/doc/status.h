@@ -23,6 +23,8 @@ enum doc_status {
     DOC_RANDOM_FAILED,  /* there were no random bytes */
     DOC_UNSUPPORTED,    /* the library was built without that feature */
     DOC_CANCELLED,      /* the caller gave the lookup up */
+    DOC_KEY_REFUSED,    /* the server seems not to know the key, or to have another secret for it */
+    DOC_SEQUENCE_REFUSED, /* the server seems to have seen this key's sequence numbers before */
 };
 
 #endif

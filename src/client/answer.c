@@ -1,6 +1,5 @@
 /* What a response says about the question: its verdict, and the records past any CNAMEs. */
-#include <doc/doc.h>
-#include <string.h>
+#include "src/client/answer.h"
 
 #include "src/client/cbor_reader.h"
 #include "src/client/features.h"
@@ -11,20 +10,19 @@
 enum { CNAMES_MAX = 16 };
 
 /* A walk through the answer section. */
-struct walk {
-    bool is_cbor;
-    union {
-        struct doc_dns_parser classic;
-        struct doc_cbor_answers cbor;
-    };
+union walk {
+    struct doc_dns_parser classic;
+    struct doc_cbor_answers cbor;
 };
 
 struct answer {
     struct doc_subject question;
     struct doc_field target; /* the end of the CNAME chain */
     uint32_t max_age, chain_ttl;
-    struct walk walk;
+    union walk walk;
     struct doc_entry entry;
+    uint16_t type; /* of the records to hand out */
+    bool is_cbor;
     bool has_entry; /* it answers the question, and was not handed out yet */
 };
 
@@ -99,8 +97,8 @@ static enum doc_status begin_response(struct answer *a, const struct doc_payload
     bool one_question = true;
     uint16_t flags;
 
-    a->walk.is_cbor = is_cbor(response);
-    if (DOC_WITH_CBOR && a->walk.is_cbor) {
+    a->is_cbor = is_cbor(response);
+    if (DOC_WITH_CBOR && a->is_cbor) {
         if (!doc_cbor_begin_response(&a->walk.cbor, response->data, response->len, &flags,
                                      &repeated))
             return DOC_MALFORMED;
@@ -127,7 +125,7 @@ static bool next_entry(struct answer *a)
     struct doc_dns_parser *p = &a->walk.classic;
     struct doc_dns_record record;
 
-    if (DOC_WITH_CBOR && a->walk.is_cbor)
+    if (DOC_WITH_CBOR && a->is_cbor)
         return doc_cbor_next_answer(&a->walk.cbor, &a->question, &a->entry);
     do {
         if (!doc_dns_parse_next(p, &record))
@@ -163,7 +161,7 @@ static bool check_entries(struct answer *a)
     while (next_entry(a))
         if (!expand_data(&a->entry, NULL))
             return false;
-    if (DOC_WITH_CBOR && a->walk.is_cbor)
+    if (DOC_WITH_CBOR && a->is_cbor)
         return !a->walk.cbor.records.failed;
     return !a->walk.classic.reader.failed;
 }
@@ -188,11 +186,17 @@ static uint32_t entry_ttl(const struct answer *a)
 }
 
 /* Stops at the first record that answers the question. The records may come in any order. */
-static enum doc_status follow_cnames(struct answer *a, const struct doc_payload *response)
+enum doc_status doc_answer_select(struct doc_answer *answer, const struct doc_payload *response,
+                                  uint16_t type)
 {
+    struct answer *a = (struct answer *)answer;
+
+    a->type = type;
+    a->target = a->question.name;
+    a->chain_ttl = DOC_DNS_TTL_MAX;
     for (unsigned cnames = 0; cnames <= CNAMES_MAX; cnames++) {
         begin_response(a, response);
-        a->has_entry = find_entry(a, a->question.type);
+        a->has_entry = find_entry(a, type);
         if (a->has_entry)
             return DOC_OK;
         begin_response(a, response);
@@ -207,18 +211,16 @@ static enum doc_status follow_cnames(struct answer *a, const struct doc_payload 
 enum doc_status doc_answer_parse(struct doc_answer *answer, const struct doc_payload *query,
                                  const struct doc_payload *response, uint32_t max_age)
 {
-    struct answer *a = memset(answer, 0, sizeof *answer);
+    struct answer *a = doc_zero(answer, sizeof *answer);
 
     if (!read_query(a, query))
         return DOC_INVALID;
-    a->target = a->question.name;
     a->max_age = max_age;
-    a->chain_ttl = DOC_DNS_TTL_MAX;
 
     enum doc_status status = begin_response(a, response);
     if (status != DOC_OK)
         return status;
-    return check_entries(a) ? follow_cnames(a, response) : DOC_MALFORMED;
+    return check_entries(a) ? doc_answer_select(answer, response, a->question.type) : DOC_MALFORMED;
 }
 
 enum doc_status doc_answer_next(struct doc_answer *answer, void *data, size_t cap,
@@ -231,12 +233,11 @@ enum doc_status doc_answer_next(struct doc_answer *answer, void *data, size_t ca
         return DOC_NO_DATA;
     expand_data(&a->entry, &out);
     if (out.failed) {
-        if (out.len > 0)
-            memset(data, 0, out.len);
+        doc_zero(data, out.len);
         return DOC_NO_SPACE;
     }
     if (record)
         *record = (struct doc_record){ a->entry.subject.type, entry_ttl(a), out.len };
-    a->has_entry = find_entry(a, a->question.type);
+    a->has_entry = find_entry(a, a->type);
     return DOC_OK;
 }

@@ -1,7 +1,5 @@
 #include "src/client/cache.h"
 
-#include <string.h>
-
 /* An answer lives at most 49 days, so that its milliseconds need no 64-bit division. */
 #define MS_PER_S UINT32_C(1000)
 #define MAX_AGE_MAX_S (UINT32_MAX / MS_PER_S)
@@ -29,7 +27,7 @@ static uint8_t *find(const struct doc_client_cache *cache, const struct doc_exch
 
         pos += read_head(entry, head);
         if (head->request_len == x->request_len &&
-            memcmp(entry + sizeof *head, x->request, x->request_len) == 0)
+            doc_equal(entry + sizeof *head, x->request, x->request_len))
             return entry;
     }
     return NULL;
@@ -70,7 +68,7 @@ enum doc_status doc_client_cache_revive(const struct doc_client_cache *cache,
     const uint8_t *entry = find(cache, x, &head);
 
     if (!entry || head.etag.len != x->cached.len ||
-        memcmp(head.etag.bytes, x->cached.bytes, head.etag.len) != 0)
+        !doc_equal(head.etag.bytes, x->cached.bytes, head.etag.len))
         return DOC_AGAIN;
     return copy_body(entry, &head, x);
 }

@@ -69,6 +69,16 @@ static void skip_item(struct doc_reader *r)
     }
 }
 
+bool doc_cbor_skip_whole(struct doc_reader *r)
+{
+    struct doc_reader after = *r;
+
+    skip_item(&after);
+    if (!after.failed)
+        *r = after;
+    return !after.failed;
+}
+
 /* Moves r past an array or a string, and returns a cursor over what is in it. */
 static struct doc_reader enter(struct doc_reader *r, enum doc_cbor_major major)
 {
@@ -324,13 +334,11 @@ static struct doc_reader enter_message(const uint8_t *msg, size_t len)
     return r;
 }
 
-static void read_question(struct doc_reader *message, struct doc_reader *r,
-                          struct doc_subject *question)
+static void read_question(struct doc_reader *r, struct doc_subject *question)
 {
     read_name(r, &question->name);
     question->type = optional_u16(r, DOC_DNS_AAAA);
     question->rclass = optional_u16(r, DOC_DNS_CLASS_IN);
-    leave(message, r);
 }
 
 bool doc_cbor_read_query(const uint8_t *msg, size_t len, struct doc_subject *question)
@@ -341,7 +349,9 @@ bool doc_cbor_read_query(const uint8_t *msg, size_t len, struct doc_subject *que
         take_simple(&r, DOC_CBOR_FALSE);
     optional_u16(&r, 0);
     struct doc_reader section = enter(&r, DOC_CBOR_ARRAY);
-    read_question(&r, &section, question);
+    read_question(&section, question);
+    take_simple(&section, 0); /* the same name again, for AAAA */
+    leave(&r, &section);
     return !r.failed;
 }
 
@@ -353,7 +363,8 @@ bool doc_cbor_begin_response(struct doc_cbor_answers *answers, const uint8_t *ms
     *flags = optional_u16(&r, DOC_DNS_QR);
     *answers = (struct doc_cbor_answers){ .records = enter(&r, DOC_CBOR_ARRAY) };
     if (is_at_name(&answers->records)) {
-        read_question(&r, &answers->records, question);
+        read_question(&answers->records, question);
+        leave(&r, &answers->records);
         answers->records = enter(&r, DOC_CBOR_ARRAY);
     } else if (!has_more(&answers->records) && has_more(&r)) { /* an empty question section */
         answers->records = enter(&r, DOC_CBOR_ARRAY);

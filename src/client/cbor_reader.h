@@ -9,6 +9,10 @@ struct doc_cbor_answers {
     struct doc_reader set;     /* what is left of the present RRset */
 };
 
+/* Moves past an item, unless it is broken or cut off. */
+bool doc_cbor_skip_whole(struct doc_reader *r);
+
+/* Of a query for both families, reads the first question. */
 bool doc_cbor_read_query(const uint8_t *msg, size_t len, struct doc_subject *question);
 
 /* Leaves *question alone if the response does not repeat it. */

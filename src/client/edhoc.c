@@ -2,8 +2,6 @@
 
 #if DOC_WITH_EDHOC
 
-#include <string.h>
-
 #include "src/edhoc/initiator.h"
 
 struct doc_client_edhoc {
@@ -27,7 +25,7 @@ enum doc_status doc_client_edhoc_init(struct doc_client_state *c, const struct d
 
     if (!config->edhoc_state || key->private_key.len != DOC_CURVE_LEN)
         return DOC_INVALID;
-    struct doc_client_edhoc *e = memset(config->edhoc_state, 0, sizeof *config->edhoc_state);
+    struct doc_client_edhoc *e = doc_zero(config->edhoc_state, sizeof *config->edhoc_state);
 
     if (!read_credential(&e->own, &key->credential) ||
         !read_credential(&e->gateway, &key->gateway_credential))
@@ -42,32 +40,31 @@ enum doc_status doc_client_edhoc_init(struct doc_client_state *c, const struct d
     return status == DOC_MISMATCH ? DOC_INVALID : status;
 }
 
-enum doc_status doc_client_edhoc_write(struct doc_client_state *c, struct doc_lookup_state *l,
-                                       uint64_t now_ms)
+enum doc_status doc_client_edhoc_write(struct doc_client_state *c, struct doc_lookup_state *l)
 {
     struct doc_exchange *x = &l->exchange;
     struct doc_writer out = { x->body + x->body_len, x->body_cap - x->body_len, 0, false };
-    enum doc_status status =
-        doc_initiator_write(&c->edhoc->initiator, x, &l->header, now_ms, &out, &l->attempt);
+    enum doc_status status = doc_initiator_write(&c->edhoc->initiator, x, &l->header,
+                                                 doc_client_uptime_ms(c), &out, &l->attempt);
 
-    l->datagram_len = out.len;
+    l->datagram_len = (uint16_t)out.len;
     if (status == DOC_AGAIN) {
         l->phase = DOC_REQUEST_UNWRITTEN;
-        l->due_ms = now_ms + c->ack_timeout_ms; /* in case that other lookup ends */
+        doc_lookup_wait(c, l, c->ack_timeout_ms); /* in case that other lookup ends */
     }
     return status;
 }
 
 enum doc_status doc_client_edhoc_read(struct doc_client_state *c, struct doc_lookup_state *l,
-                                      const struct doc_coap_message *response, uint64_t now_ms)
+                                      const struct doc_coap_message *response)
 {
     struct doc_initiator *initiator = &c->edhoc->initiator;
     enum doc_status status =
-        doc_initiator_read(initiator, &l->exchange, &l->attempt, response, now_ms);
+        doc_initiator_read(initiator, &l->exchange, &l->attempt, response, doc_client_uptime_ms(c));
 
     if (initiator->has_new_context)
         for (struct doc_lookup_state *other = c->lookups; other; other = other->next)
-            doc_lookup_advance(c, other, DOC_AGAIN, now_ms);
+            doc_lookup_advance(c, other, DOC_AGAIN);
     return status;
 }
 

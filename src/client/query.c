@@ -1,5 +1,5 @@
 /* Writing the query of a lookup, in either format. */
-#include <doc/doc.h>
+#include "src/client/query.h"
 
 #include "src/client/features.h"
 #include "src/coap/message.h"
@@ -57,8 +57,7 @@ enum doc_status doc_query_write(struct doc_payload *query, const char *name, uin
         return DOC_UNSUPPORTED;
     doc_writer_bytes(&w, classic_start, sizeof classic_start);
     bool is_name = doc_dns_name_put_text(&w, name);
-    doc_writer_u16(&w, type);
-    doc_writer_u16(&w, DOC_DNS_CLASS_IN);
+    doc_writer_u32(&w, (uint32_t)type << 16 | DOC_DNS_CLASS_IN);
     if (w.failed)
         return DOC_NO_SPACE;
     if (!is_name)
@@ -71,6 +70,68 @@ enum doc_status doc_query_write(struct doc_payload *query, const char *name, uin
     if (labels > 0) {
         rewrite_as_cbor(&w, labels, type);
         query->content_format = DOC_FORMAT_DNS_CBOR;
+    }
+    query->len = w.len;
+    return w.failed ? DOC_NO_SPACE : DOC_OK;
+}
+
+/* The query is [flags, [labels, A]]: its question gains a reference to the name, for AAAA. */
+static void add_second_question(struct doc_writer *w)
+{
+    struct doc_reader r = { w->buf, w->len, sizeof cbor_start, false };
+    uint32_t items = 0;
+
+    doc_cbor_read_head(&r, &items);
+    size_t len = w->len - r.pos;
+    uint8_t *labels = w->buf + r.pos + 1; /* out of the way of a longer head */
+
+    if (!doc_writer_reserve(w, 2))
+        return;
+    doc_copy(labels, labels - 1, len);
+    w->len = sizeof cbor_start;
+    doc_cbor_put_head(w, DOC_CBOR_ARRAY, items + 1);
+    doc_writer_bytes(w, labels, len);
+    doc_cbor_put_head(w, DOC_CBOR_SIMPLE, 0);
+}
+
+/* An explicit `false`, for "do not repeat the question", tells docd that we read short denials. */
+static void add_false(struct doc_writer *w)
+{
+    if (!doc_writer_reserve(w, 1))
+        return;
+    doc_copy(w->buf + 2, w->buf + 1, w->len - 2);
+    w->buf[0]++;
+    w->buf[1] = DOC_CBOR_SIMPLE << 5 | DOC_CBOR_FALSE;
+}
+
+static void add_second_type(struct doc_writer *w)
+{
+    static const uint8_t opt[] = {
+        0, 0, DOC_DNS_OPT, 0x04,         0xd0, 0, 0, 0, 0, 0, 6, 0, DOC_EDNS_MQTYPE_QUERY,
+        0, 2, 0,           DOC_DNS_AAAA,
+    };
+
+    w->buf[DOC_DNS_HEADER_LEN - 1] = 1;
+    doc_writer_bytes(w, opt, sizeof opt);
+}
+
+enum doc_status doc_query_write_host(struct doc_payload *query, const char *name, unsigned families,
+                                     bool cbor, void *buf, size_t cap)
+{
+    enum doc_status status =
+        doc_query_write(query, name, doc_type_of_family(families), cbor, buf, cap);
+    struct doc_writer w = { buf, cap, query->len, false };
+    bool both = families == (DOC_IPV4 | DOC_IPV6);
+
+    if (status != DOC_OK)
+        return status;
+    if (!DOC_WITH_CBOR || query->content_format == DOC_FORMAT_DNS) {
+        if (both)
+            add_second_type(&w);
+    } else if (both) {
+        add_second_question(&w);
+    } else {
+        add_false(&w);
     }
     query->len = w.len;
     return w.failed ? DOC_NO_SPACE : DOC_OK;

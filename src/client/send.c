@@ -11,8 +11,8 @@ static uint8_t *datagram_of(const struct doc_lookup_state *l)
 }
 
 /* A new request has its own message ID, token and sequence number. */
-static enum doc_status write_request(struct doc_client_state *c, struct doc_lookup_state *l,
-                                     uint64_t now_ms)
+static DOC_NOINLINE enum doc_status write_request(struct doc_client_state *c,
+                                                  struct doc_lookup_state *l)
 {
     struct doc_coap_header *header = &l->header;
     struct doc_exchange *x = &l->exchange;
@@ -34,17 +34,21 @@ static enum doc_status write_request(struct doc_client_state *c, struct doc_look
     }
     l->phase = DOC_REQUEST_SENT;
     if (DOC_USES_EDHOC(c))
-        return doc_client_edhoc_write(c, l, now_ms);
-    return doc_exchange_write(x, header, sequence, datagram_of(l), x->body_cap - x->body_len,
-                              &l->datagram_len, &l->attempt);
+        return doc_client_edhoc_write(c, l);
+
+    size_t len;
+    enum doc_status status = doc_exchange_write(x, header, sequence, datagram_of(l),
+                                                x->body_cap - x->body_len, &len, &l->attempt);
+
+    l->datagram_len = (uint16_t)len;
+    return status;
 }
 
 /*
  * Makes the datagram that is due. A server that has restarted, or has forgotten its response, can
  * never answer the same bytes again; so a spent request is replaced, while the back-off goes on.
  */
-static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_state *l,
-                               uint64_t now_ms)
+static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_state *l)
 {
     if (l->phase == DOC_REQUEST_UNWRITTEN || !doc_retransmit_next(&l->timer)) {
         uint8_t random;
@@ -55,12 +59,28 @@ static enum doc_status prepare(struct doc_client_state *c, struct doc_lookup_sta
     } else if (l->phase == DOC_REQUEST_SENT) {
         return DOC_OK;
     }
-    return write_request(c, l, now_ms);
+    return write_request(c, l);
+}
+
+/* Times are compared by their difference, so the clock may wrap between them. */
+static uint32_t until(uint32_t then_ms, uint64_t now_ms)
+{
+    uint32_t wait_ms = then_ms - (uint32_t)now_ms;
+
+    return wait_ms > INT32_MAX ? 0 : wait_ms;
+}
+
+static uint32_t lookup_wait_ms(const struct doc_lookup_state *l, uint64_t now_ms)
+{
+    uint32_t due_ms = until(l->due_ms, now_ms);
+    uint32_t end_ms = until(l->end_ms, now_ms);
+
+    return due_ms < end_ms ? due_ms : end_ms;
 }
 
 size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t **datagram)
 {
-    struct doc_client_state *c = (struct doc_client_state *)client;
+    struct doc_client_state *c = doc_client_enter(client, now_ms);
 
     if (c->reply_is_due) {
         c->reply_is_due = false;
@@ -68,11 +88,11 @@ size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t
         return sizeof c->reply;
     }
     for (struct doc_lookup_state *l = c->lookups; l; l = l->next) {
-        if (now_ms < l->due_ms && now_ms < l->end_ms)
+        if (lookup_wait_ms(l, now_ms) > 0)
             continue;
-        enum doc_status status = now_ms < l->end_ms ? prepare(c, l, now_ms) : l->last_error;
+        enum doc_status status = until(l->end_ms, now_ms) > 0 ? prepare(c, l) : l->last_error;
         if (status == DOC_OK) {
-            l->due_ms = now_ms + l->timer.wait_ms;
+            doc_lookup_wait(c, l, l->timer.wait_ms);
             *datagram = datagram_of(l);
             return l->datagram_len;
         }
@@ -82,16 +102,21 @@ size_t doc_client_poll(struct doc_client *client, uint64_t now_ms, const uint8_t
     return 0;
 }
 
-uint64_t doc_client_deadline_ms(const struct doc_client *client)
+uint32_t doc_client_wait_ms(const struct doc_client *client, uint64_t now_ms)
 {
     const struct doc_client_state *c = (const struct doc_client_state *)client;
-    uint64_t deadline_ms = c->reply_is_due ? 0 : UINT64_MAX;
+    uint32_t wait_ms = c->reply_is_due ? 0 : UINT32_MAX;
 
-    for (const struct doc_lookup_state *l = c->lookups; l; l = l->next) {
-        if (l->due_ms < deadline_ms)
-            deadline_ms = l->due_ms;
-        if (l->end_ms < deadline_ms)
-            deadline_ms = l->end_ms;
-    }
-    return deadline_ms;
+    for (const struct doc_lookup_state *l = c->lookups; l; l = l->next)
+        if (lookup_wait_ms(l, now_ms) < wait_ms)
+            wait_ms = lookup_wait_ms(l, now_ms);
+    return wait_ms;
+}
+
+uint64_t doc_client_deadline_ms(const struct doc_client *client)
+{
+    uint64_t now_ms = ((const struct doc_client_state *)client)->now_ms;
+    uint32_t wait_ms = doc_client_wait_ms(client, now_ms);
+
+    return wait_ms == UINT32_MAX ? UINT64_MAX : now_ms + wait_ms;
 }

@@ -62,17 +62,15 @@ enum doc_status doc_slots_load(struct doc_slots *s, const struct doc_port *port,
 {
     uint8_t bytes[2][DOC_SLOT_LEN];
 
-    *s = (struct doc_slots){ .step = DOC_SEQUENCE_FIRST_STEP, .retained = retained };
+    *s = (struct doc_slots){ 0, 0, retained, DOC_SEQUENCE_FIRST_STEP, 0 };
+    if (!port->load(port->user, 0, bytes[0]) || !port->load(port->user, 1, bytes[1]))
+        return DOC_STORAGE_FAILED;
     for (unsigned flips = 0; flips < 2 && s->limit == 0; flips++) {
-        for (unsigned slot = 0; slot < 2; slot++) {
-            if (!port->load(port->user, slot, bytes[slot]))
-                return DOC_STORAGE_FAILED;
-            uint32_t limit = decode(bytes[slot], SLOT_VERSION, flips);
-            if (limit > s->limit) {
-                s->next = s->limit = limit;
-                s->slot = slot == 0;
-            }
-        }
+        uint32_t first = decode(bytes[0], SLOT_VERSION, flips);
+        uint32_t second = decode(bytes[1], SLOT_VERSION, flips);
+
+        s->slot = first > second;
+        s->next = s->limit = s->slot ? first : second;
     }
     /* It counts only under the saved limit: whoever used numbers without it has raised that. */
     uint32_t next = retained ? decode(retained->bytes, s->limit, 0) : 0;

@@ -1,16 +1,15 @@
 /* Turning a configuration into a client. */
-#include <string.h>
-
 #include "src/client/edhoc.h"
 #include "src/client/state.h"
 
+#define BLOCK_SIZES (16U | 32 | 64 | 128 | 256 | 512 | 1024)
 #define DEFAULT_TIMEOUT_MS UINT32_C(60000)
 
 static bool copy_id(struct doc_oscore_field *field, const struct doc_bytes *id)
 {
     if (id->len > sizeof field->bytes)
         return false;
-    field->len = (uint8_t)id->len;
+    *field = (struct doc_oscore_field){ .len = (uint8_t)id->len };
     doc_copy(field->bytes, id->data, id->len);
     return true;
 }
@@ -18,15 +17,14 @@ static bool copy_id(struct doc_oscore_field *field, const struct doc_bytes *id)
 static enum doc_status use_key(struct doc_client_state *c, const struct doc_config *config)
 {
     const struct doc_key *key = config->key;
-    struct doc_oscore_params params = {
-        .master_secret = key->master_secret.data,
-        .master_secret_len = key->master_secret.len,
-        .master_salt = key->master_salt.data,
-        .master_salt_len = key->master_salt.len,
-        .id_context = key->id_context.data,
-        .id_context_len = key->id_context.len,
-    };
+    struct doc_oscore_params params;
 
+    params.master_secret = key->master_secret.data;
+    params.master_secret_len = key->master_secret.len;
+    params.master_salt = key->master_salt.data;
+    params.master_salt_len = key->master_salt.len;
+    params.id_context = key->id_context.data;
+    params.id_context_len = key->id_context.len;
     if (!c->port.load || !c->port.save || !copy_id(&params.sender_id, &key->sender_id) ||
         !copy_id(&params.recipient_id, &key->recipient_id))
         return DOC_INVALID;
@@ -35,7 +33,7 @@ static enum doc_status use_key(struct doc_client_state *c, const struct doc_conf
     return status == DOC_OK ? doc_slots_load(&c->sequence, &c->port, config->retained) : status;
 }
 
-static enum doc_status check(const struct doc_config *config)
+static DOC_NOINLINE enum doc_status check(const struct doc_config *config)
 {
     unsigned block = config->block_size;
 
@@ -47,7 +45,7 @@ static enum doc_status check(const struct doc_config *config)
     if (config->without_oscore + (config->key != NULL) + (config->edhoc_key != NULL) != 1 ||
         !config->port.random)
         return DOC_INVALID;
-    if (block != 0 && (block < 16 || block > 1024 || (block & (block - 1)) != 0))
+    if ((block & (block - 1)) != 0 || (block & ~BLOCK_SIZES) != 0)
         return DOC_INVALID;
     return config->path && config->path[0] != '/' ? DOC_INVALID : DOC_OK;
 }
@@ -58,6 +56,9 @@ static void copy_settings(struct doc_client_state *c, const struct doc_config *c
     c->cbor = config->cbor;
     c->ack_timeout_ms = config->ack_timeout_ms ? config->ack_timeout_ms : DOC_COAP_ACK_TIMEOUT_MS;
     c->timeout_ms = config->timeout_ms ? config->timeout_ms : DEFAULT_TIMEOUT_MS;
+    if (c->timeout_ms > INT32_MAX) /* a later time would look like an earlier one */
+        c->timeout_ms = INT32_MAX;
+    c->on_refusal = config->on_refusal;
     c->endpoint.method = DOC_COAP_FETCH;
     c->endpoint.path = config->path;
     c->endpoint.block_size = config->block_size;
@@ -72,17 +73,16 @@ static void copy_settings(struct doc_client_state *c, const struct doc_config *c
 
 enum doc_status doc_client_init(struct doc_client *client, const struct doc_config *config)
 {
-    struct doc_client_state *c = memset(client, 0, sizeof *client);
+    struct doc_client_state *c = doc_zero(client, sizeof *client);
     enum doc_status status = check(config);
-    uint8_t random[2];
 
     if (status != DOC_OK)
         return status;
     copy_settings(c, config);
     /* The server may remember the message IDs from before a reset (RFC 7252 section 4.4). */
-    if (!c->port.random(c->port.user, random, sizeof random))
+    if (!c->port.random(c->port.user, (uint8_t *)&c->next_id, sizeof c->next_id))
         return DOC_RANDOM_FAILED;
-    c->next_id = c->next_tag = doc_load_u16(random);
+    c->next_tag = c->next_id;
     if (DOC_WITH_OSCORE && config->key)
         status = use_key(c, config);
     if (DOC_WITH_EDHOC && config->edhoc_key)

@@ -11,8 +11,9 @@ static uint32_t read_extended(struct doc_reader *r, unsigned nibble)
         r->failed = true;
     if (nibble < ONE_BYTE)
         return nibble;
-    return nibble == ONE_BYTE ? ONE_BYTE + doc_reader_uint(r, 1)
-                              : TWO_BYTES_FROM + doc_reader_uint(r, 2);
+    bool is_long = nibble != ONE_BYTE;
+
+    return (is_long ? TWO_BYTES_FROM : ONE_BYTE) + doc_reader_uint(r, 1U + is_long);
 }
 
 static bool read_option(struct doc_reader *r, struct doc_coap_option *option)
@@ -55,9 +56,10 @@ enum doc_status doc_coap_parse(struct doc_coap_message *m, uint8_t *buf, size_t 
         return DOC_INVALID;
     size_t token_len = buf[0] & 15U;
 
-    *m = (struct doc_coap_message){
-        .header = { .type = buf[0] >> 4 & 3, .code = buf[1], .id = doc_load_u16(buf + 2) }
-    };
+    doc_zero(m, sizeof *m);
+    h->type = buf[0] >> 4 & 3;
+    h->code = buf[1];
+    h->id = doc_load_u16(buf + 2);
     if (token_len > DOC_COAP_TOKEN_MAX || token_len > len - 4 ||
         (h->code == DOC_COAP_EMPTY && len > 4))
         return DOC_MALFORMED;
@@ -121,23 +123,21 @@ void doc_coap_begin(struct doc_coap_writer *w, uint8_t *buf, size_t cap,
                     const struct doc_coap_header *header)
 {
     *w = (struct doc_coap_writer){ .out = { .buf = buf, .cap = cap } };
-    doc_writer_u8(&w->out, (uint8_t)(VERSION << 6 | header->type << 4 | header->token_len));
-    doc_writer_u8(&w->out, header->code);
-    doc_writer_u16(&w->out, header->id);
+    uint32_t first = VERSION << 6 | (uint32_t)header->type << 4 | header->token_len;
+
+    doc_writer_u32(&w->out, first << 24 | (uint32_t)header->code << 16 | header->id);
     doc_writer_bytes(&w->out, header->token, header->token_len);
 }
 
 /* Returns the nibble. */
-static unsigned put_extended(struct doc_writer *out, size_t value)
+static DOC_NOINLINE unsigned put_extended(struct doc_writer *out, size_t value)
 {
     if (value < ONE_BYTE)
         return (unsigned)value;
-    if (value < TWO_BYTES_FROM) {
-        doc_writer_u8(out, (uint8_t)(value - ONE_BYTE));
-        return ONE_BYTE;
-    }
-    doc_writer_u16(out, (uint16_t)(value - TWO_BYTES_FROM));
-    return TWO_BYTES;
+    bool is_long = value >= TWO_BYTES_FROM;
+
+    doc_writer_uint(out, (uint32_t)value - (is_long ? TWO_BYTES_FROM : ONE_BYTE), 1U + is_long);
+    return is_long ? TWO_BYTES : ONE_BYTE;
 }
 
 void doc_coap_put_option_head(struct doc_coap_writer *w, uint16_t number, size_t len)
@@ -145,11 +145,13 @@ void doc_coap_put_option_head(struct doc_coap_writer *w, uint16_t number, size_t
     if (number < w->last_option || (uint16_t)len != len)
         w->out.failed = true;
     uint8_t *first = doc_writer_reserve(&w->out, 1);
-    unsigned delta_nibble = put_extended(&w->out, (size_t)number - w->last_option);
-    unsigned len_nibble = put_extended(&w->out, len);
+    size_t values[] = { (size_t)number - w->last_option, len };
+    unsigned nibbles = 0;
 
+    for (size_t i = 0; i < 2; i++)
+        nibbles = nibbles << 4 | put_extended(&w->out, values[i]);
     if (first)
-        *first = (uint8_t)(delta_nibble << 4 | len_nibble);
+        *first = (uint8_t)nibbles;
     w->last_option = number;
 }
 

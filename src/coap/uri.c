@@ -14,11 +14,17 @@ static unsigned hex_value(char c)
 static uint8_t next_byte(const char **text)
 {
     const char *p = (*text)++;
+    unsigned byte = 0;
 
-    if (*p != '%' || hex_value(p[1]) > 15 || hex_value(p[2]) > 15)
-        return (uint8_t)*p;
+    for (size_t i = 1; i <= 2; i++) {
+        unsigned digit = *p == '%' ? hex_value(p[i]) : 16;
+
+        if (digit > 15)
+            return (uint8_t)*p;
+        byte = byte << 4 | digit;
+    }
     *text += 2;
-    return (uint8_t)(hex_value(p[1]) << 4 | hex_value(p[2]));
+    return (uint8_t)byte;
 }
 
 /* text is at the character that comes before the first part. */

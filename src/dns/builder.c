@@ -70,7 +70,7 @@ static void put_rdata(struct doc_dns_builder *b, uint16_t type, struct doc_reade
         uint8_t name[DOC_DNS_NAME_MAX];
         size_t len = doc_dns_name_read(r, name);
 
-        if (len > 0 && layout->compress)
+        if (len > 0 && doc_dns_layout_may_compress(layout))
             put_name(b, name);
         else
             doc_writer_bytes(w, name, len);

@@ -6,7 +6,9 @@ bool doc_dns_parse_begin(struct doc_dns_parser *p, const uint8_t *msg, size_t le
 {
     struct doc_reader *r = &p->reader;
 
-    *p = (struct doc_dns_parser){ .reader = { .buf = msg, .len = len } };
+    doc_zero(p, sizeof *p);
+    r->buf = msg;
+    r->len = len;
     p->id = doc_reader_u16(r);
     p->flags = doc_reader_u16(r);
     for (size_t i = 0; i < 4; i++)

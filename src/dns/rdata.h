@@ -7,9 +7,14 @@
 /* Such data is `lead` fixed bytes, `strings` character strings, `names` names, and a tail. */
 struct doc_dns_layout {
     uint8_t type, lead, strings, names;
-    int8_t tail;   /* its length, or -1 for any */
-    bool compress; /* whether a writer may compress the names */
+    int8_t tail; /* its length, or -1 for any */
 };
+
+/* A writer may compress names only in the types of RFC 1035. */
+static inline bool doc_dns_layout_may_compress(const struct doc_dns_layout *layout)
+{
+    return layout->type <= DOC_DNS_TXT;
+}
 
 /* NULL for a type whose data is opaque. */
 const struct doc_dns_layout *doc_dns_rdata_layout(uint16_t type);

@@ -17,8 +17,9 @@ static bool next_with_ttl(struct doc_dns_parser *p, struct doc_dns_record *recor
 
 uint32_t doc_dns_ttl_sum(uint32_t ttl, uint32_t seconds)
 {
-    ttl = usable(ttl);
-    return seconds > DOC_DNS_TTL_MAX - ttl ? DOC_DNS_TTL_MAX : ttl + seconds;
+    uint32_t sum = usable(ttl) + seconds;
+
+    return (sum | seconds) > DOC_DNS_TTL_MAX ? DOC_DNS_TTL_MAX : sum;
 }
 
 uint32_t doc_dns_ttl_min(const uint8_t *msg, size_t len)

@@ -14,8 +14,10 @@ static inline size_t doc_exchange_block1_size(const struct doc_exchange *x)
     if (x->endpoint->group)
         return 0;
 #endif
-    return DOC_WITH_BLOCKS && x->endpoint->method != DOC_COAP_GET && x->request_len > size ? size
-                                                                                           : 0;
+    return DOC_WITH_BLOCKS && !(DOC_WITH_GET && x->endpoint->method == DOC_COAP_GET) &&
+                   x->request_len > size
+               ? size
+               : 0;
 }
 
 /* Whether blocks of the request are left after the present one. */

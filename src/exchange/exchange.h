@@ -19,6 +19,9 @@
 #ifndef DOC_WITH_PROXY
 #define DOC_WITH_PROXY 1
 #endif
+#ifndef DOC_WITH_CACHE
+#define DOC_WITH_CACHE 1
+#endif
 #ifndef DOC_WITH_GET
 #define DOC_WITH_GET 1
 #endif
@@ -51,9 +54,9 @@ struct doc_endpoint {
 #endif
 
     /* The server's last Echo value, repeated until a request gets through with it. */
-    uint8_t echo[DOC_COAP_ECHO_MAX];
     uint8_t echo_len;
     bool echo_is_outer;
+    uint8_t echo[DOC_COAP_ECHO_MAX];
 };
 
 struct doc_etag {
@@ -61,8 +64,19 @@ struct doc_etag {
     uint8_t bytes[DOC_COAP_ETAG_MAX];
 };
 
-/* Zero it, then fill in the first group of fields. Both buffers must outlive the exchange. */
+/* Zero it, then fill in the request. Both buffers must outlive the exchange. */
 struct doc_exchange {
+    /* Progress. It comes first because Thumb code reaches these small fields in fewer bytes. */
+    size_t request_pos;
+    uint16_t step;
+    uint16_t block1_size, block2_size; /* as the server wants them; 0 until it says */
+    uint16_t payload_len;              /* of the last response read */
+    uint8_t echoes, restarts;
+#if DOC_WITH_EDHOC
+    uint8_t unconfirmed_tries;
+#endif
+
+    /* The request. */
     struct doc_endpoint *endpoint;
     const uint8_t *request;
     size_t request_len;
@@ -80,16 +94,6 @@ struct doc_exchange {
     uint32_t max_age;
     struct doc_etag etag;
     bool observing; /* the server will send more */
-
-    /* Progress. */
-    uint16_t step;
-    size_t request_pos;
-    uint16_t block1_size, block2_size; /* as the server wants them; 0 until it says */
-    uint16_t payload_len;              /* of the last response read */
-    uint8_t echoes, restarts;
-#if DOC_WITH_EDHOC
-    uint8_t unconfirmed_tries;
-#endif
 #if DOC_WITH_OBSERVE
     uint16_t notification_source; /* the token that `notification` counts under */
     uint64_t notification;        /* orders notifications; 0 before the first */

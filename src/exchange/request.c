@@ -26,9 +26,9 @@ static void put_block(struct doc_coap_writer *w, uint16_t number, size_t pos, si
 {
     struct doc_coap_block block = { .more = more };
 
-    while (block.szx < DOC_COAP_SZX_MAX && DOC_COAP_BLOCK_SIZE(block.szx) < size)
+    for (; size > DOC_COAP_BLOCK_SIZE(0); size /= 2, pos /= 2)
         block.szx++;
-    block.number = (uint32_t)(pos >> (4 + block.szx));
+    block.number = (uint32_t)(pos / DOC_COAP_BLOCK_SIZE(0));
     doc_coap_put_block(w, number, &block);
 }
 
@@ -80,7 +80,7 @@ static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
 
     if (DOC_WITH_PROXY && (pass & OUTER))
         doc_exchange_put_text(w, DOC_COAP_URI_HOST, e->host);
-    if ((pass & INNER) && x->cached.len > 0)
+    if (DOC_WITH_CACHE && (pass & INNER) && x->cached.len > 0)
         doc_coap_put_option(w, DOC_COAP_ETAG, x->cached.bytes, x->cached.len);
     if (DOC_WITH_OBSERVE && attempt->registers)
         doc_coap_put_uint(w, DOC_COAP_OBSERVE, 0);
@@ -152,22 +152,21 @@ enum doc_status doc_exchange_write(const struct doc_exchange *x,
                                    uint8_t *out, size_t cap, size_t *len,
                                    struct doc_attempt *attempt)
 {
-    struct doc_coap_header outer = *header;
     struct doc_coap_writer w;
     enum doc_status status = DOC_INVALID;
 
-    *attempt = (struct doc_attempt){
-        .step = x->step,
-        .payload_len = (uint16_t)payload_len_of(x),
-        .echoes = x->echoes,
-        .echoed = x->endpoint->echo_len > 0,
-        .registers = DOC_WITH_OBSERVE && x->observe && !doc_exchange_is_uploading(x) &&
-                     !doc_exchange_is_downloading(x),
-    };
-    outer.code = x->endpoint->method;
-    if (x->endpoint->oscore)
-        outer.code = attempt->registers ? DOC_COAP_FETCH : DOC_COAP_POST;
-    doc_coap_begin(&w, out, cap, &outer);
+    doc_zero(attempt, sizeof *attempt);
+    attempt->step = x->step;
+    attempt->payload_len = (uint16_t)payload_len_of(x);
+    attempt->echoes = x->echoes;
+    attempt->echoed = x->endpoint->echo_len > 0;
+    attempt->registers = DOC_WITH_OBSERVE && x->observe && !doc_exchange_is_uploading(x) &&
+                         !doc_exchange_is_downloading(x);
+    uint8_t protected_code = attempt->registers ? DOC_COAP_FETCH : DOC_COAP_POST;
+
+    doc_coap_begin(&w, out, cap, header);
+    if (!w.out.failed)
+        out[1] = x->endpoint->oscore ? protected_code : x->endpoint->method;
 #if DOC_WITH_GROUP
     if (x->endpoint->group)
         return put_deterministic(&w, x, attempt, len);

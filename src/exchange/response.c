@@ -1,8 +1,6 @@
 /* What a response means for an exchange. */
 #include "src/exchange/exchange.h"
 
-#include <string.h>
-
 #include "src/exchange/blocks.h"
 
 enum { ECHOES_MAX = 8, UNPROTECTED_ECHOES_MAX = 2, RESTARTS_MAX = 4 };
@@ -143,7 +141,7 @@ static void read_etag(const struct doc_coap_message *m, struct doc_etag *etag)
 {
     struct doc_coap_option option;
 
-    memset(etag, 0, sizeof *etag);
+    doc_zero(etag, sizeof *etag);
     if (doc_coap_find(m, DOC_COAP_ETAG, &option) && option.len <= sizeof etag->bytes) {
         etag->len = (uint8_t)option.len;
         doc_copy(etag->bytes, option.value, option.len);
@@ -152,7 +150,7 @@ static void read_etag(const struct doc_coap_message *m, struct doc_etag *etag)
 
 static bool etag_equal(const struct doc_etag *a, const struct doc_etag *b)
 {
-    return a->len == b->len && memcmp(a->bytes, b->bytes, a->len) == 0;
+    return doc_equal(a, b, 1U + a->len);
 }
 
 /* Takes the options that describe the body. False if they belong to another than its start. */
@@ -189,15 +187,18 @@ static enum doc_status read_content(struct doc_exchange *x, const struct doc_coa
         return DOC_NO_SPACE;
     bool same_body = read_description(x, m);
     /* With no ETag, only a Request-Tag keeps the server from mixing up concurrent transfers. */
-    bool unsafe = block.more && x->etag.len == 0 && x->restarts == 0 && !x->observing &&
-                  doc_exchange_block1_size(x) == 0;
+    bool unsafe = block.more && x->etag.len == 0 && x->restarts == 0 &&
+                  !(DOC_WITH_OBSERVE && x->observing) && doc_exchange_block1_size(x) == 0;
 
     if (DOC_WITH_BLOCKS && (!same_body || unsafe))
         return restart(x);
-    if (m->payload_len > x->body_cap - x->body_len)
-        return DOC_NO_SPACE;
-    doc_copy(x->body + x->body_len, m->payload, m->payload_len);
-    x->body_len += m->payload_len;
+    size_t room = x->body_cap - x->body_len;
+    size_t len = m->payload_len < room ? m->payload_len : room;
+
+    doc_copy(x->body + x->body_len, m->payload, len);
+    x->body_len += len;
+    if (len < m->payload_len)
+        return DOC_NO_SPACE; /* with as much of the body as fits */
     if (block.more)
         x->block2_size = (uint16_t)size;
     x->step++;
@@ -234,7 +235,7 @@ static enum doc_status read_trusted(struct doc_exchange *x, const struct doc_att
     if (doc_exchange_is_uploading(x))
         return read_upload_ack(x, m);
     if (x->code == DOC_COAP_VALID)
-        return read_validation(x, m);
+        return DOC_WITH_CACHE ? read_validation(x, m) : DOC_MISMATCH;
     if (x->code == DOC_COAP_CONTENT || x->code == DOC_COAP_CHANGED)
         return read_content(x, m);
     return DOC_REFUSED;
@@ -263,12 +264,14 @@ static enum doc_status read_signed(struct doc_exchange *x, const struct doc_atte
 }
 #endif
 
-enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attempt *attempt,
-                                  const struct doc_coap_message *response)
+DOC_NOINLINE enum doc_status doc_exchange_read(struct doc_exchange *x,
+                                               const struct doc_attempt *attempt,
+                                               const struct doc_coap_message *response)
 {
     struct doc_coap_message m = *response;
-    struct doc_oscore_option option = { 0 };
+    struct doc_oscore_option option;
 
+    option.piv.len = 0;
     x->payload_len = 0;
 #if DOC_WITH_GROUP
     if (x->endpoint->group)

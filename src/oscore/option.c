@@ -1,8 +1,6 @@
 /* The OSCORE option and its Partial IV (RFC 8613 section 6.1). */
 #include "src/oscore/oscore.h"
 
-#include <string.h>
-
 enum { PIV_LEN_MASK = 0x07, HAS_KID_CONTEXT = 0x10, RESERVED = 0xe0 };
 
 enum doc_status doc_oscore_piv_from_sequence(struct doc_oscore_field *piv, uint64_t sequence)
@@ -43,7 +41,7 @@ enum doc_status doc_oscore_read_option_with(const struct doc_coap_message *m, un
 {
     struct doc_coap_option raw;
 
-    memset(option, 0, sizeof *option);
+    doc_zero(option, sizeof *option);
     if (!doc_coap_find(m, DOC_COAP_OSCORE, &raw))
         return DOC_UNPROTECTED;
     struct doc_reader r = { .buf = raw.value, .len = raw.len };
@@ -54,9 +52,10 @@ enum doc_status doc_oscore_read_option_with(const struct doc_coap_message *m, un
         option->kid_context_len = doc_reader_u8(&r);
         option->kid_context = doc_reader_take(&r, option->kid_context_len);
     }
-    option->has_kid = (flags & DOC_OSCORE_HAS_KID) != 0;
-    if (option->has_kid)
+    if (flags & DOC_OSCORE_HAS_KID) {
+        option->has_kid = true;
         read_field(&r, &option->kid, r.len - r.pos, DOC_OSCORE_ID_MAX);
+    }
     return r.failed || r.pos != r.len || (flags & RESERVED & ~more_flags) ? DOC_MALFORMED : DOC_OK;
 }
 

@@ -1,11 +1,9 @@
 /* The COSE object: nonce, additional data and plaintext (RFC 8613 section 5). */
 #include "src/oscore/oscore.h"
 
-#include <string.h>
-
 #include "src/wire/cbor.h"
 
-enum { AAD_MAX = 19 + DOC_OSCORE_ID_MAX + DOC_OSCORE_PIV_MAX };
+enum { AAD_MAX = 19 + DOC_OSCORE_ID_MAX + DOC_OSCORE_PIV_MAX, EMPTY_BYTES = DOC_CBOR_BYTES << 5 };
 
 struct aead_input {
     uint8_t nonce[DOC_AEAD_NONCE_LEN];
@@ -16,7 +14,7 @@ struct aead_input {
 void doc_oscore_make_nonce(uint8_t *nonce, const uint8_t *common_iv,
                            const struct doc_oscore_field *id, const struct doc_oscore_field *piv)
 {
-    memset(nonce, 0, DOC_AEAD_NONCE_LEN);
+    doc_zero(nonce, DOC_AEAD_NONCE_LEN);
     nonce[0] = id->len;
     doc_copy(nonce + 1 + DOC_OSCORE_ID_MAX - id->len, id->bytes, id->len);
     doc_copy(nonce + DOC_AEAD_NONCE_LEN - piv->len, piv->bytes, piv->len);
@@ -24,28 +22,36 @@ void doc_oscore_make_nonce(uint8_t *nonce, const uint8_t *common_iv,
         nonce[i] ^= common_iv[i];
 }
 
+/* A CBOR byte string of fewer than 24 bytes. Returns its end. */
+static uint8_t *put_field(uint8_t *to, const struct doc_oscore_field *field)
+{
+    *to++ = EMPTY_BYTES | field->len;
+    doc_copy(to, field->bytes, field->len);
+    return to + field->len;
+}
+
 /* ["Encrypt0", h'', << [1, [10], request_kid, request_piv, h''] >>] (section 5.4) */
 static void make_aad(struct aead_input *input, const struct doc_oscore_binding *request)
 {
-    static const uint8_t before[] = { 0x83, 0x68, 'E', 'n', 'c', 'r', 'y', 'p', 't', '0', 0x40 };
-    static const uint8_t version_and_algorithm[] = { 0x85, 1, 0x81, DOC_OSCORE_AEAD_ALGORITHM };
-    struct doc_writer w = { .buf = input->aad, .cap = sizeof input->aad };
+    enum { WRAPPED_POS = 12 };
+    static const uint8_t start[] = {
+        0x83, 0x68, 'E',         'n',         'c',  'r', 'y',  'p',
+        't',  '0',  EMPTY_BYTES, EMPTY_BYTES, 0x85, 1,   0x81, DOC_OSCORE_AEAD_ALGORITHM,
+    };
 
-    doc_writer_bytes(&w, before, sizeof before);
-    doc_cbor_put_head(&w, DOC_CBOR_BYTES,
-                      (uint32_t)sizeof version_and_algorithm + 3 + request->kid.len +
-                          request->piv.len);
-    doc_writer_bytes(&w, version_and_algorithm, sizeof version_and_algorithm);
-    doc_cbor_put_string(&w, DOC_CBOR_BYTES, request->kid.bytes, request->kid.len);
-    doc_cbor_put_string(&w, DOC_CBOR_BYTES, request->piv.bytes, request->piv.len);
-    doc_cbor_put_head(&w, DOC_CBOR_BYTES, 0);
-    input->aad_len = w.len;
+    doc_copy(input->aad, start, sizeof start);
+    uint8_t *end = put_field(put_field(input->aad + sizeof start, &request->kid), &request->piv);
+
+    *end++ = EMPTY_BYTES;
+    input->aad_len = (size_t)(end - input->aad);
+    input->aad[WRAPPED_POS - 1] = (uint8_t)(EMPTY_BYTES + input->aad_len - WRAPPED_POS);
 }
 
 /* The nonce is the request's, unless the message has a Partial IV from the endpoint `id`. */
-static void prepare(struct aead_input *input, const struct doc_oscore_context *context,
-                    const struct doc_oscore_binding *request, const struct doc_oscore_field *id,
-                    const struct doc_oscore_field *piv)
+static DOC_NOINLINE void prepare(struct aead_input *input, const struct doc_oscore_context *context,
+                                 const struct doc_oscore_binding *request,
+                                 const struct doc_oscore_field *id,
+                                 const struct doc_oscore_field *piv)
 {
     if (!piv || piv->len == 0) {
         id = &request->kid;

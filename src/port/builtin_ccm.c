@@ -5,8 +5,6 @@
  * reading memory is, so not behind a data cache or a flash accelerator. Nothing here resists power
  * or electromagnetic analysis, or fault injection.
  */
-#include <string.h>
-
 #include "src/port/crypto.h"
 #include "src/wire/wire.h"
 
@@ -50,6 +48,11 @@ static uint32_t times_two(uint32_t column)
     return (column ^ high) << 1 ^ ((high - (high >> 7)) & 0x1b1b1b1bU);
 }
 
+static uint32_t load_column(const uint8_t *p)
+{
+    return p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24;
+}
+
 static uint32_t mix_column(uint32_t column)
 {
     uint32_t pairs = column ^ (column >> 8 | column << 24);
@@ -84,13 +87,13 @@ static void do_round(uint32_t *state, uint32_t *key, uint32_t constant, bool is_
 /* The round keys are made on the way, which spares 160 bytes of stack. */
 static void encrypt_block(const uint8_t *key, uint8_t *block)
 {
-    uint32_t round_key[4] = { 0 };
-    uint32_t state[4] = { 0 };
+    uint32_t round_key[4];
+    uint32_t state[4];
     uint32_t constant = 1;
 
-    for (unsigned i = BLOCK; i-- > 0;) {
-        round_key[i / 4] = round_key[i / 4] << 8 | key[i];
-        state[i / 4] = state[i / 4] << 8 | (uint8_t)(block[i] ^ key[i]);
+    for (size_t i = 0; i < 4; i++) {
+        round_key[i] = load_column(key + 4 * i);
+        state[i] = load_column(block + 4 * i) ^ round_key[i];
     }
     for (unsigned round = 1; round <= ROUNDS; round++, constant = times_two(constant))
         do_round(state, round_key, constant, round == ROUNDS);
@@ -145,12 +148,21 @@ static void authenticate(struct ccm *ccm, const uint8_t *aad, size_t aad_len, co
     apply_key_stream(ccm, 0, ccm->mac, DOC_AEAD_TAG_LEN);
 }
 
+static bool begin(struct ccm *ccm, const uint8_t *key, const uint8_t *nonce, size_t aad_len,
+                  size_t len)
+{
+    ccm->key = key;
+    ccm->nonce = nonce;
+    ccm->mac_len = 0;
+    return len <= TEXT_MAX && aad_len <= SHORT_AAD_MAX;
+}
+
 enum doc_status doc_crypto_seal(const uint8_t *key, const uint8_t *nonce, const uint8_t *aad,
                                 size_t aad_len, uint8_t *text, size_t len)
 {
-    struct ccm ccm = { .key = key, .nonce = nonce };
+    struct ccm ccm;
 
-    if (len > TEXT_MAX || aad_len > SHORT_AAD_MAX)
+    if (!begin(&ccm, key, nonce, aad_len, len))
         return DOC_CRYPTO_FAILED;
     authenticate(&ccm, aad, aad_len, text, len);
     apply_key_stream(&ccm, 1, text, len);
@@ -161,17 +173,14 @@ enum doc_status doc_crypto_seal(const uint8_t *key, const uint8_t *nonce, const 
 enum doc_status doc_crypto_open(const uint8_t *key, const uint8_t *nonce, const uint8_t *aad,
                                 size_t aad_len, uint8_t *text, size_t len)
 {
-    struct ccm ccm = { .key = key, .nonce = nonce };
-    uint8_t difference = 0;
+    struct ccm ccm;
 
-    if (len > TEXT_MAX || aad_len > SHORT_AAD_MAX)
+    if (!begin(&ccm, key, nonce, aad_len, len))
         return DOC_CRYPTO_FAILED;
     apply_key_stream(&ccm, 1, text, len);
     authenticate(&ccm, aad, aad_len, text, len);
-    for (unsigned i = 0; i < DOC_AEAD_TAG_LEN; i++)
-        difference |= ccm.mac[i] ^ text[len + i];
-    if (difference == 0)
+    if (doc_equal(ccm.mac, text + len, DOC_AEAD_TAG_LEN))
         return DOC_OK;
-    memset(text, 0, len);
+    doc_zero(text, len);
     return DOC_FORGED;
 }

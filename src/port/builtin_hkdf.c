@@ -1,6 +1,4 @@
 /* SHA-256 (FIPS 180-4), HMAC (RFC 2104) and HKDF (RFC 5869), written for size. */
-#include <string.h>
-
 #include "src/port/crypto.h"
 #include "src/wire/wire.h"
 
@@ -77,7 +75,7 @@ static void compress(struct sha256 *h)
 
 static void hash_begin(struct sha256 *h)
 {
-    memset(h, 0, sizeof *h);
+    doc_zero(h, sizeof *h);
     doc_copy(h->state, initial_state, sizeof h->state);
 }
 

@@ -32,6 +32,26 @@ void doc_copy(void *to, const void *from, size_t len)
 #endif
 }
 
+void *doc_zero(void *bytes, size_t len)
+{
+#ifdef __OPTIMIZE_SIZE__
+    while (len-- > 0) /* volatile, or the compiler would call memset */
+        ((volatile uint8_t *)bytes)[len] = 0;
+    return bytes;
+#else
+    return len > 0 ? memset(bytes, 0, len) : bytes;
+#endif
+}
+
+bool doc_equal(const void *a, const void *b, size_t len)
+{
+    unsigned difference = 0;
+
+    while (len-- > 0)
+        difference |= (unsigned)(((const uint8_t *)a)[len] ^ ((const uint8_t *)b)[len]);
+    return difference == 0;
+}
+
 void doc_writer_bytes(struct doc_writer *w, const void *bytes, size_t len)
 {
     uint8_t *p = len ? doc_writer_reserve(w, len) : NULL;

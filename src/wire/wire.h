@@ -6,6 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* For a function that GCC would copy into its callers at -Os, though the program then grows. */
+#if defined(__GNUC__) && defined(__OPTIMIZE_SIZE__)
+#define DOC_NOINLINE __attribute__((noinline))
+#else
+#define DOC_NOINLINE
+#endif
+
 struct doc_reader {
     const uint8_t *buf;
     size_t len, pos; /* pos <= len, always */
@@ -96,6 +103,12 @@ inline void doc_writer_u32(struct doc_writer *w, uint32_t value)
  * newlib's memcpy and memmove together would be a twentieth of the whole client.
  */
 void doc_copy(void *to, const void *from, size_t len);
+
+/* memset to 0, likewise. Returns `bytes`. */
+void *doc_zero(void *bytes, size_t len);
+
+/* Takes the same time wherever the two differ. */
+bool doc_equal(const void *a, const void *b, size_t len);
 
 /* For fields whose place has been checked already. */
 inline uint16_t doc_load_u16(const uint8_t *p)

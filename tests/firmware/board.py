@@ -25,6 +25,12 @@ def cmake_build(source, build, *options):
     run("cmake", "--build", build, "--parallel", 2, check=True)
 
 
+def amalgamate(folder):
+    """Returns libdoc.c. With `folder` on the include path, its header is <doc/doc.h>."""
+    run(ROOT / "scripts/amalgamate", folder / "doc", check=True)
+    return folder / "doc/libdoc.c"
+
+
 def toolchain(cpu):
     require_program("riscv64-unknown-elf-gcc" if cpu == "rv32" else "arm-none-eabi-gcc")
     return f"-DCMAKE_TOOLCHAIN_FILE={ROOT}/cmake/toolchains/{cpu}.cmake"

@@ -6,7 +6,7 @@ import sys
 
 import aiocoap
 import pytest
-from board import cmake_build, toolchain
+from board import amalgamate, cmake_build, toolchain
 
 from rig import ROOT, require_program, run
 from rig.keys import OscorePair
@@ -64,7 +64,8 @@ def test_fetch_content_with_every_feature_off(tmp_path, consumer):
     repository = tmp_path / "docd"
     for folder in ("cmake", "include", "src"):
         shutil.copytree(ROOT / folder, repository / folder)
-    shutil.copy(ROOT / "CMakeLists.txt", repository)
+    for file in ("CMakeLists.txt", "LICENSE"):
+        shutil.copy(ROOT / file, repository)
     git = (require_program("git"), "-C", repository, "-c", "user.name=t", "-c", "user.email=t@test")
     for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Copy"]):
         run(*git, *command, check=True)
@@ -76,7 +77,28 @@ def test_fetch_content_with_every_feature_off(tmp_path, consumer):
     assert format_name == "classic"
 
 
-# The example is the Cortex-M3's build.
+def test_two_files_and_one_command(consumer):
+    source = amalgamate(consumer)
+    assert sorted(path.name for path in source.parent.iterdir()) == ["doc.h", "libdoc.c"]
+    run("cc", f"-I{consumer}", consumer / "main.c", source, "-o", consumer / "plain", check=True)
+    assert_protected(run(consumer / "plain", check=True).stdout)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_each_switch_compiles_cleanly_and_exports_only_the_api(tmp_path, compiler):
+    source = amalgamate(tmp_path)
+    api = set(re.findall(r"\b(doc_\w+)\(", source.with_name("doc.h").read_text()))
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror", "-c", source]
+    choices = [[f"{feature}=0"] for feature in FEATURES]
+    for switches in [*choices, ["PSA=1", "EDHOC=1"], ["OPENSSL=1", "EDHOC=1"]]:
+        defines = [f"-DDOC_WITH_{switch}" for switch in switches]
+        run(require_program(compiler), *flags, *defines, cwd=tmp_path, check=True)
+        exported = run("nm", "-gj", "--defined-only", tmp_path / "libdoc.o", check=True)
+        assert set(exported.stdout.split()) == api
+    refused = run(compiler, *flags, "-DDOC_WITH_EDHOC=1", cwd=tmp_path)
+    assert "DOC_WITH_EDHOC needs" in refused.stderr
+
+
 @pytest.mark.parametrize("cpu", ["cortex-m0plus", "rv32"])
 def test_cross_build_has_no_globals_and_needs_only_string_h(tmp_path, cpu):
     library = next(install(tmp_path, toolchain(cpu)).rglob("libdoc.a"))
@@ -84,7 +106,7 @@ def test_cross_build_has_no_globals_and_needs_only_string_h(tmp_path, cpu):
     symbols = re.findall(r" (\w) (\S+)$", run(nm, library, check=True).stdout, re.MULTILINE)
     needed = {name for kind, name in symbols if kind == "U"}
     needed -= {name for kind, name in symbols if kind != "U"}
-    assert "memset" in needed
+    assert "strlen" in needed
     assert [name for name in needed if not re.match("mem|str|__", name)] == []
     assert [name for kind, name in symbols if kind in "bBdDsSgGC"] == []
 
@@ -99,9 +121,6 @@ def test_int_may_have_16_bits(tmp_path):
         "char *strchr(const char *, int);\n"
         '_Static_assert(sizeof(int) == 2, "");\n'
     )
-    layers = ("client", "coap", "dns", "exchange", "oscore", "wire")
-    sources = [file for layer in layers for file in ROOT.glob(f"src/{layer}/*.c")]
-    sources += ROOT.glob("src/port/builtin*.c")
     flags = [
         "-std=c11",
         "-Wall",
@@ -111,9 +130,8 @@ def test_int_may_have_16_bits(tmp_path):
         "-Wpedantic",
         "-Werror",
     ]
-    flags += ["-DDOC_WITH_OBSERVE=0", f"-I{tmp_path}", f"-I{ROOT}", f"-I{ROOT}/include"]
     clang = (require_program("clang"), "--target=msp430", "-ffreestanding", "-fsyntax-only")
-    run(*clang, *flags, *sources, check=True)
+    run(*clang, *flags, f"-I{tmp_path}", amalgamate(tmp_path), check=True)
 
 
 def test_whole_core_builds_for_cortex_m3_without_heap_or_io(tmp_path):
@@ -146,6 +164,6 @@ def test_size_is_within_budget():
     require_program("arm-none-eabi-gcc")
     *rows, total = run(sys.executable, ROOT / "scripts/size", check=True).stdout.splitlines()
     rom, ram = map(int, re.fullmatch(r"ROM (\d+) RAM (\d+)", total).groups())
-    assert 5000 < rom <= 10850
-    assert 500 < ram <= 1500
-    assert {"client", "crypto", "oscore", "libc"} <= {row.split()[0] for row in rows}
+    assert 5000 < rom <= 9500
+    assert 500 < ram <= 1400
+    assert {"code", "tables", "caller's"} <= {row.split()[0] for row in rows}

@@ -7,7 +7,7 @@
 #include "tests/unit/support/nonces.h"
 
 /* The first byte has the settings. Each step is a byte for one of these, and a byte for a value. */
-enum step { START, CANCEL, RAW, UNPROTECTED, PROTECTED, WAIT, REBOOT, STEP_COUNT };
+enum step { START, CANCEL, RAW, UNPROTECTED, PROTECTED, WAIT, REBOOT, HOST, STEP_COUNT };
 enum { WITH_KEY = 1, WITH_CBOR = 2, WITH_CACHE = 4, WITH_BLOCKS = 8, WITH_PROXY = 16 };
 enum { LOOKUP_COUNT = 3, STEPS_MAX = 64, TIMEOUT_MS = 20000 };
 
@@ -166,6 +166,50 @@ static void receive(enum step step, uint8_t value, struct piece datagram)
     doc_client_receive(&world.client, world.now_ms, datagram.bytes, datagram.len);
 }
 
+/* doc_resolve_host waits, so its link takes each response from the input. */
+static uint64_t read_clock(void *user)
+{
+    (void)user;
+    return world.now_ms;
+}
+
+static void send_datagram(void *user, const uint8_t *datagram, size_t len)
+{
+    (void)user;
+    note_sent(piece_of(datagram, len));
+}
+
+static size_t receive_datagram(void *input, uint32_t wait_ms, uint8_t **datagram)
+{
+    if (!has_input(input)) {
+        world.now_ms += wait_ms;
+        return 0;
+    }
+    struct piece response = response_to(&world.requests[0], take_piece(input), world.config.key);
+
+    *datagram = response.bytes;
+    return response.len;
+}
+
+static void resolve_host(struct doc_reader *input, uint8_t value)
+{
+    static const uint8_t zeros[384];
+    struct doc_link link = { read_clock, send_datagram, receive_datagram, input };
+    struct piece buffer = piece_of(zeros, sizeof zeros - value / 4 * 5U);
+    struct doc_address addresses[3];
+    size_t count = COUNT_OF(addresses);
+    unsigned families = value % 4U;
+    enum doc_status status = doc_resolve_host(&world.client, &link, "www.example.org", families,
+                                              buffer.bytes, buffer.len, addresses, &count);
+
+    CHECK((status == DOC_OK) == (count > 0) && count <= COUNT_OF(addresses));
+    for (size_t i = 0; i < count; i++) {
+        CHECK(addresses[i].len == 4 ? families & DOC_IPV4 : families & DOC_IPV6);
+        CHECK(addresses[i].len == 4 || addresses[i].len == 16);
+        CHECK(i == 0 || addresses[i].len <= addresses[i - 1].len);
+    }
+}
+
 static void take_step(struct doc_reader *input)
 {
     uint8_t choice = doc_reader_u8(input);
@@ -181,6 +225,8 @@ static void take_step(struct doc_reader *input)
         world.now_ms += UINT64_C(1) << value % 34;
     else if (step == REBOOT)
         boot();
+    else if (step == HOST)
+        resolve_host(input, value);
     else
         receive(step, value, take_piece(input));
     poll_client();
@@ -234,8 +280,30 @@ static void seed_lookup(uint8_t settings, size_t sample)
         &(struct doc_selection){ .etag_count = 1, .etags = { "tag" } }, &content));
 }
 
+static void seed_host(uint8_t value, const void *body, size_t len, uint16_t format)
+{
+    struct doc_representation content = { body, len, format, 5, "tag" };
+    struct doc_selection s = { .block2.szx = DOC_COAP_SZX_MAX };
+
+    doc_writer_u8(&seed, format == DOC_FORMAT_DNS ? WITH_KEY : WITH_CBOR);
+    seed_step(HOST, value);
+    seed_coap_response(doc_response_select(&s, &content));
+    seed_save();
+}
+
 static void make_seeds(void)
 {
+    /* [flags, [[0, A], [0, 28, true, [AAAA, ...]]]], too long for the smaller buffers */
+    uint8_t pair[18 + 8 * 17] = "\x82\x19\x81\x80\x82\x82\0\x44"
+                                "abcd\x84\0\x18\x1c\xf5\x88";
+
+    memset(pair + 18, 0x50, sizeof pair - 18);
+    for (unsigned value = 3; value < 256; value += 36) {
+        struct piece classic = sample_response(value % SAMPLE_COUNT);
+
+        seed_host((uint8_t)value, pair, sizeof pair, DOC_FORMAT_DNS_CBOR);
+        seed_host((uint8_t)value, classic.bytes, classic.len, DOC_FORMAT_DNS);
+    }
     for (uint8_t settings = 0; settings < 32; settings++) {
         doc_writer_u8(&seed, settings);
         seed_lookup(settings, settings % SAMPLE_COUNT);

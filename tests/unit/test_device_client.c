@@ -183,6 +183,123 @@ static void what_anyone_could_send_does_not_end_a_lookup(void **state)
     }
 }
 
+static enum doc_status told;
+static bool gives_up;
+
+static bool on_refusal(void *user, enum doc_status cause)
+{
+    assert_ptr_equal(user, &d);
+    told = cause;
+    return gives_up;
+}
+
+static struct bytes refusal(const struct device_request *request, uint8_t code, const char *text)
+{
+    struct doc_coap_header header = request->outer.header;
+    struct doc_coap_writer w;
+    struct bytes out;
+
+    header.type = DOC_COAP_ACK;
+    header.code = code;
+    doc_coap_begin(&w, out.data, sizeof out.data, &header);
+    doc_coap_put_payload(&w, text, strlen(text));
+    out.len = w.out.len;
+    return out;
+}
+
+static void a_refusal_is_named_at_once_and_ends_nothing_by_itself(void **state)
+{
+    static const struct {
+        const char *text;
+        enum doc_status cause;
+        uint8_t code;
+    } kinds[] = {
+        { "Security context not found", DOC_KEY_REFUSED, DOC_COAP_UNAUTHORIZED },
+        { "", DOC_KEY_REFUSED, DOC_COAP_UNAUTHORIZED },
+        { "Decryption failed", DOC_KEY_REFUSED, DOC_COAP_BAD_REQUEST },
+        { "Replay detected", DOC_SEQUENCE_REFUSED, DOC_COAP_UNAUTHORIZED },
+        { "Busy", DOC_UNPROTECTED, DOC_COAP_UNAVAILABLE },
+    };
+    enum { ANSWERED, UNANSWERED, GIVEN_UP, NOBODY_ASKS, ENDINGS };
+
+    (void)state;
+    for (size_t i = 0; i < ENDINGS * sizeof kinds / sizeof kinds[0]; i++) {
+        size_t kind = i / ENDINGS, ending = i % ENDINGS;
+        enum doc_status cause = ending == NOBODY_ASKS ? DOC_UNPROTECTED : kinds[kind].cause;
+        struct device_request request;
+
+        d.config.on_refusal = ending == NOBODY_ASKS ? NULL : on_refusal;
+        gives_up = ending == GIVEN_UP && cause != DOC_UNPROTECTED;
+        told = DOC_UNPROTECTED;
+        device_boot(&d);
+        device_start(&d, "a.test");
+        device_take_request(&d, &request);
+        device_receive(&d, refusal(&request, kinds[kind].code, kinds[kind].text));
+        assert_int_equal(told, cause);
+        assert_int_equal(device_result(&d), gives_up ? cause : DOC_AGAIN);
+        if (ending == ANSWERED) {
+            device_receive(&d, device_respond(&d, &request, plain));
+            assert_addresses(1);
+        } else {
+            let_time_run_out();
+            assert_failed(cause);
+        }
+    }
+}
+
+static void the_clock_may_wrap_at_32_bits(void **state)
+{
+    uint32_t now_ms = UINT32_MAX - 5000;
+    uint32_t spent_ms = 0;
+    unsigned sent = 0;
+
+    (void)state;
+    d.now_ms = now_ms;
+    device_start(&d, "a.test");
+    while (device_poll(&d).len > 0) {
+        uint32_t wait_ms = doc_client_wait_ms(&d.client, now_ms);
+
+        sent++;
+        spent_ms += wait_ms;
+        now_ms += wait_ms;
+        d.now_ms = now_ms;
+    }
+    assert_int_equal(sent, 5);
+    assert_int_equal(spent_ms, 60000);
+    assert_int_equal(doc_client_wait_ms(&d.client, now_ms), UINT32_MAX);
+    assert_failed(DOC_TIMEOUT);
+}
+
+static void a_cached_answer_expires_across_a_wrap(void **state)
+{
+    static uint8_t cache[200];
+
+    (void)state;
+    d.config.cache = cache;
+    d.config.cache_size = sizeof cache;
+    device_boot(&d);
+    device_start(&d, "a.test");
+    device_serve(&d, (struct device_reply){ .max_age = 10 });
+    d.now_ms = (uint32_t)(d.now_ms + 9999);
+    device_start(&d, "a.test");
+    assert_addresses(1);
+    d.now_ms++;
+    device_start(&d, "a.test");
+    assert_int_equal(device_result(&d), DOC_AGAIN);
+}
+
+static void a_lookup_times_out_after_any_sleep(void **state)
+{
+    (void)state;
+    for (unsigned shift = 16; shift < 40; shift++) {
+        device_start(&d, "a.test");
+        device_poll(&d);
+        d.now_ms += UINT64_C(3) << shift;
+        assert_int_equal(device_poll(&d).len, 0);
+        assert_failed(DOC_TIMEOUT);
+    }
+}
+
 static void an_old_response_does_not_answer_a_new_request(void **state)
 {
     struct device_request old, request;
@@ -402,6 +519,10 @@ int main(void)
         TEST(a_separate_response_is_acknowledged_each_time),
         TEST(a_promised_response_that_never_comes_is_asked_for_anew),
         TEST(what_anyone_could_send_does_not_end_a_lookup),
+        TEST(a_refusal_is_named_at_once_and_ends_nothing_by_itself),
+        TEST(the_clock_may_wrap_at_32_bits),
+        TEST(a_cached_answer_expires_across_a_wrap),
+        TEST(a_lookup_times_out_after_any_sleep),
         TEST(an_old_response_does_not_answer_a_new_request),
         TEST(strangers_are_rejected),
         TEST(an_echo_is_returned_at_once),
