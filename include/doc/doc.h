@@ -40,7 +40,7 @@ struct doc_lookup {
     DOC_OPAQUE(120, 12);
 };
 struct doc_answer {
-    DOC_OPAQUE(28, 29);
+    DOC_OPAQUE(sizeof(void *) < 4 ? 40 : 28, 29);
 };
 struct doc_edhoc_state {
     DOC_OPAQUE(776, 16);
