@@ -1,8 +1,13 @@
 """A stub and the way to its DNS server, over any transport that has datagrams."""
 
 import json
+import pathlib
+import tempfile
+import time
 
 import dns.edns
+import dns.message
+import dns.rcode
 
 from encrypted_dns import TRANSPORTS, serve
 from plain_dns import Client
@@ -11,6 +16,7 @@ from rig import Clock
 # One of each way in which a request is repeated and a session repaired.
 ENCRYPTED = ("oscore", "edhoc", "psk", "dtls-psk", "quic-datagrams", "quic-streams")
 EVERY = (*ENCRYPTED, "dns")
+LOCALHOST = dns.message.make_query("localhost", "A").to_wire()
 
 
 def extended_errors(reply):
@@ -25,27 +31,43 @@ class Path:
     """stub -> relay -> gateway -> dns. For "dns" there is no gateway.
 
     `upstream` and `resolver` are more lines for the stub, `gateway` for the gateway's [Resolver].
-    With `clock`, both run on one that pass_time() moves.
+    With `clock`, both run on one that pass_time() moves. The stub sends to `host`.
     """
 
     def __init__(
-        self, lab, transport, records="", *, upstream="", resolver="", gateway="", clock=False
+        self,
+        lab,
+        transport,
+        records="",
+        *,
+        upstream="",
+        resolver="",
+        gateway="",
+        clock=False,
+        host="127.0.0.1",
     ):
         self.lab, self.dns = lab, lab.dns_server(records)
-        self.clock = Clock(lab.dir) if clock else None
+        self.clock = Clock(pathlib.Path(tempfile.mkdtemp(dir=lab.dir))) if clock else None
         env = self.clock.env if clock else None
         if transport == "dns":
-            self.gateway, self.relay = None, lab.relay(self.dns.port)
+            self.gateway, self.relay = None, lab.relay(self.dns.port, host=host)
             section = f"[Upstream]\nURI=dns://127.0.0.1:{self.relay.port}"
         else:
             if transport in TRANSPORTS:
                 link = serve(lab, transport, f"[Resolver]\n{gateway}", dns=self.dns, env=env)
             else:
                 link = lab.gateway(transport, self.dns, resolver=gateway, env=env)
-            self.gateway, self.relay = link.docd, lab.relay(link.port)
+            self.gateway, self.relay = link.docd, lab.relay(link.port, host=host)
             section = link.upstream(port=self.relay.port)
+        section = section.replace("127.0.0.1", host)
         self.config = f"{section}\n{upstream}\n[Resolver]\n{resolver}"
         self.stub = lab.docd(self.config, name="stub", env=env)
+        self._local = [Client(lab, docd) for docd in (self.gateway, self.stub) if docd]
+
+    def warm_up(self, lookups=4):
+        """Opens the session, and lets the stub learn the round trip."""
+        for number in range(lookups):
+            assert self.ask(f"warm{number}.test").rcode() == dns.rcode.NXDOMAIN
 
     def ask(self, name, rdtype="A"):
         return self.stub.query(name, rdtype, use_edns=0)
@@ -57,12 +79,22 @@ class Path:
         """The DNS server never answers for that name."""
         self.dns.handler = lambda query: None if query.name == name else self.dns.answer(query)
 
+    def wake(self):
+        """Both ends have done what is due by the time this returns."""
+        for client in 2 * self._local:
+            client.send_wire(LOCALHOST)
+            client.receive_wire()
+
+    def settle(self, quiet_s=0.02):
+        """Returns once nothing has crossed the relay for a moment."""
+        seen = None
+        while seen != (seen := len(self.relay.captured)):
+            self.wake()
+            time.sleep(quiet_s + 2 * self.relay.delay)
+
     def pass_time(self, seconds):
-        """Both ends have done what fell due by the time this returns."""
-        self.clock.suspend(seconds)
-        for docd in filter(None, (self.gateway, self.stub)):
-            for _ in range(2):
-                docd.query("localhost")
+        self.clock.advance(seconds)
+        self.wake()
 
     def report(self, *arguments):
         """What docctl says of the stub."""

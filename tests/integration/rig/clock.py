@@ -16,6 +16,7 @@ class Clock:
         run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", shim, source, check=True)
         self._file = folder / "clock_offsets"
         self._file.touch()
+        self._monotonic_s = 0
         self._move(wall_s=0, boot_s=0)
         self.env = {
             "LD_PRELOAD": f"{sanitizer_runtime(program('docd'))} {shim}",
@@ -30,7 +31,12 @@ class Clock:
         """Lets time pass as in system sleep, which CLOCK_MONOTONIC does not count."""
         self._move(self._wall_s + seconds, self._boot_s + seconds)
 
+    def advance(self, seconds):
+        """Lets time pass on every clock. A program notices when it next wakes."""
+        self._monotonic_s += seconds
+        self.suspend(seconds)
+
     def _move(self, wall_s, boot_s):
         self._wall_s, self._boot_s = wall_s, boot_s
         with self._file.open("r+b") as file:  # it is mapped, so it must not be truncated
-            file.write(struct.pack("qq", wall_s, boot_s))
+            file.write(struct.pack("qqq", wall_s, boot_s, self._monotonic_s))

@@ -18,7 +18,7 @@
 enum { TIMERS_MAX = 1024 };
 
 struct offsets {
-    int64_t wall_s, boot_s;
+    int64_t wall_s, boot_s, monotonic_s;
 };
 
 static const volatile struct offsets *offsets;
@@ -42,6 +42,8 @@ static time_t offset_of(clockid_t clock)
         return (time_t)offsets->wall_s;
     if (offsets && clock == CLOCK_BOOTTIME)
         return (time_t)offsets->boot_s;
+    if (offsets && (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE))
+        return (time_t)offsets->monotonic_s;
     return 0;
 }
 
