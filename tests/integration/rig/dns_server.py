@@ -105,6 +105,11 @@ class DnsServer:
                 name = rrset[0].target
         return reply
 
+    def hang_up(self):
+        """Ends every TCP connection. For a handler to call."""
+        for stream in self._streams:
+            stream.shutdown(socket.SHUT_RDWR)
+
     def _serve(self, wire, tcp, send):
         query = Query(dns.message.from_wire(wire), wire, tcp, time.monotonic())
         self.queries.append(query)
