@@ -47,7 +47,8 @@ static void on_device_retired(void *user)
 
 static struct dtls_keys dtls_keys_of(const struct listen_config *config)
 {
-    return (struct dtls_keys){ &config->security.psk, &config->security.credentials };
+    return (struct dtls_keys){ &config->security.psk, &config->security.credentials,
+                               config->allow.items, config->allow.count };
 }
 
 static bool open_socket(struct gateway *gateway, const struct listen_config *config,

@@ -39,7 +39,8 @@ static void on_record(void *user, const struct dtls_peer *peer, uint8_t *record,
 
 static struct dtls_keys keys_of(const struct listen_config *config)
 {
-    return (struct dtls_keys){ &config->security.psk, &config->security.credentials };
+    return (struct dtls_keys){ &config->security.psk, &config->security.credentials,
+                               config->allow.items, config->allow.count };
 }
 
 static bool dtls_listener_reload(struct listener *base, const struct listen_config *config,

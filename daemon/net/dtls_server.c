@@ -24,6 +24,8 @@ enum {
     RANDOM_POS = MESSAGE_TYPE_POS + DTLS1_HM_HEADER_LENGTH + 2,
 };
 
+enum rank { RANK_STRANGER, RANK_ANONYMOUS, RANK_AUTHENTICATED, RANK_COUNT };
+
 struct session {
     struct table_node node;
     TAILQ_ENTRY(session) link;
@@ -35,7 +37,7 @@ struct session {
     uint8_t key[ADDRESS_KEY_LEN];
     uint8_t client_random[SSL3_RANDOM_SIZE];
     uint64_t id, deadline_ms;
-    bool authenticated;
+    enum rank rank; /* RANK_STRANGER until it is established */
     struct timer timer;
 };
 
@@ -43,7 +45,7 @@ struct session {
 struct pool {
     struct table table;
     TAILQ_HEAD(, session) oldest_first;
-    size_t anonymous;
+    size_t by_rank[RANK_COUNT];
 };
 
 struct dtls_server {
@@ -78,9 +80,21 @@ static bool pool_add(struct pool *pool, struct session *session)
     session->pool = pool;
     if (pool == &session->server->handshakes)
         handshakes_add(&session->server->unfinished, &session->unfinished);
-    else
-        pool->anonymous += !session->authenticated;
+    pool->by_rank[session->rank]++;
     return true;
+}
+
+static enum rank rank_of(const struct session *session)
+{
+    const struct dtls_keys *keys = &session->server->settings.keys;
+
+    if (!SSL_is_init_finished(session->ssl))
+        return RANK_STRANGER;
+    if (session->pipe.psk.key_len > 0 || SSL_get0_peer_certificate(session->ssl))
+        return RANK_AUTHENTICATED;
+    return networks_contain(keys->allow, keys->allow_count, &session->pipe.peer.remote)
+               ? RANK_ANONYMOUS
+               : RANK_STRANGER;
 }
 
 static void pool_leave(struct session *session)
@@ -89,9 +103,8 @@ static void pool_leave(struct session *session)
         return;
     if (session->pool == &session->server->handshakes)
         handshakes_remove(&session->server->unfinished, &session->unfinished,
-                          session->authenticated);
-    else
-        session->pool->anonymous -= !session->authenticated;
+                          rank_of(session) != RANK_STRANGER);
+    session->pool->by_rank[session->rank]--;
     table_remove(&session->pool->table, &session->node);
     TAILQ_REMOVE(&session->pool->oldest_first, session, link);
     session->pool = NULL;
@@ -199,7 +212,8 @@ static struct session *session_new(struct dtls_server *server)
 static void read_records(struct session *session)
 {
     const struct dtls_settings *settings = &session->server->settings;
-    struct dtls_peer peer = { session->pipe.peer, session->id, session->authenticated };
+    struct dtls_peer peer = { session->pipe.peer, session->id,
+                              session->rank == RANK_AUTHENTICATED };
     uint8_t record[UDP_DATAGRAM_MAX];
     int len;
 
@@ -214,16 +228,19 @@ static void read_records(struct session *session)
         session_close(session);
 }
 
-static void make_room_for_session(struct dtls_server *server, bool authenticated)
+static void make_room_for_session(struct dtls_server *server, enum rank newcomer)
 {
     const struct pool *pool = &server->established;
     struct session *session = TAILQ_FIRST(&pool->oldest_first);
+    enum rank lowest = RANK_STRANGER;
     char address[ADDRESS_TEXT_MAX];
 
     if (pool->table.count < server->settings.sessions_max &&
-        (authenticated || pool->anonymous < DTLS_ANONYMOUS_MAX))
+        (newcomer != RANK_STRANGER || pool->by_rank[RANK_STRANGER] < DTLS_STRANGERS_MAX))
         return;
-    while (pool->anonymous > 0 && session->authenticated)
+    while (pool->by_rank[lowest] == 0)
+        lowest++;
+    while (session->rank != lowest)
         session = TAILQ_NEXT(session, link);
     counter_add(COUNT_DROPPED_SESSIONS, 1);
     log_limited(LOG_WARNING, "DTLS client %s: closed its session: too many are open",
@@ -238,10 +255,9 @@ static void establish(struct session *session)
 
     /* RFC 6347 section 4.2.8: only now is an earlier session of this address given up. */
     session_free(pool_find(&server->established, &session->pipe.peer.remote));
-    session->authenticated =
-        session->pipe.psk.key_len > 0 || SSL_get0_peer_certificate(session->ssl) != NULL;
-    make_room_for_session(server, session->authenticated);
     pool_leave(session);
+    session->rank = rank_of(session);
+    make_room_for_session(server, session->rank);
     timer_fini(&session->timer);
     session->timer = (struct timer){ 0 };
     session->id = ++last_id;
@@ -405,9 +421,11 @@ bool dtls_server_reload(struct dtls_server *server, const struct dtls_keys *keys
 {
     struct dtls_context *context = dtls_context_new(keys, server->settings.alpn, error);
 
-    if (context)
-        replace_context(server, context);
-    return context != NULL;
+    if (!context)
+        return false;
+    replace_context(server, context);
+    server->settings.keys = *keys;
+    return true;
 }
 
 void dtls_server_free(struct dtls_server *server)

@@ -7,15 +7,18 @@
 #include "daemon/net/udp.h"
 
 /*
- * Past the first bound an anonymous session is closed, or else the one that has been silent the
- * longest. Past the second, an anonymous one. net/handshakes.h says what happens past the third.
+ * Past the first bound the longest silent session is closed: a stranger's, which is anonymous and
+ * from outside Allow=, or else an anonymous one, or else any. Past the second, a stranger's.
+ * net/handshakes.h says what happens past the third.
  */
-enum { DTLS_SESSIONS_MAX = 16384, DTLS_ANONYMOUS_MAX = 8192, DTLS_HANDSHAKES_MAX = 2048 };
+enum { DTLS_SESSIONS_MAX = 16384, DTLS_STRANGERS_MAX = 1024, DTLS_HANDSHAKES_MAX = 2048 };
 
 /* Borrowed until the next successful reload. With authorities, certificates are asked for. */
 struct dtls_keys {
     const struct psk_keys *psk;
     const struct credentials *credentials;
+    const struct network *allow;
+    size_t allow_count;
 };
 
 /* Its address has been verified by the handshake. */

@@ -65,20 +65,23 @@ static bool must_yield(const struct handshakes *all, const struct handshake *old
            (theirs >= HANDSHAKES_CROWD && theirs > 2U * all->by_host[slot_of(newcomer)]);
 }
 
-static uint64_t *bucket_of(struct handshakes *all, uint64_t key, const struct handshake *handshake)
-{
-    return rate_table_bucket(&all->buckets, key, handshake->began_us);
-}
-
-static bool take_tokens(struct handshakes *all, const struct handshake *newcomer)
+bool handshake_rate_take(struct rate_table *buckets, const struct handshake *newcomer)
 {
     uint64_t now = newcomer->began_us;
 
-    if (rate_wait_us(port_rate, *bucket_of(all, newcomer->port, newcomer), now) > 0 ||
-        !rate_take(host_rate, bucket_of(all, newcomer->host, newcomer), now))
+    if (rate_wait_us(port_rate, *rate_table_bucket(buckets, newcomer->port, now), now) > 0 ||
+        !rate_take(host_rate, rate_table_bucket(buckets, newcomer->host, now), now)) {
+        counter_add(COUNT_REFUSED_HANDSHAKES, 1);
         return false;
-    rate_charge(port_rate, bucket_of(all, newcomer->port, newcomer), now);
+    }
+    rate_charge(port_rate, rate_table_bucket(buckets, newcomer->port, now), now);
     return true;
+}
+
+void handshake_rate_refund(struct rate_table *buckets, const struct handshake *handshake)
+{
+    rate_refund(host_rate, rate_table_bucket(buckets, handshake->host, handshake->began_us));
+    rate_refund(port_rate, rate_table_bucket(buckets, handshake->port, handshake->began_us));
 }
 
 bool handshakes_admit(struct handshakes *all, const struct handshake *newcomer,
@@ -90,10 +93,8 @@ bool handshakes_admit(struct handshakes *all, const struct handshake *newcomer,
         counter_add(COUNT_DROPPED_HANDSHAKES, 1);
         return false;
     }
-    if (!take_tokens(all, newcomer)) {
-        counter_add(COUNT_REFUSED_HANDSHAKES, 1);
+    if (!handshake_rate_take(&all->buckets, newcomer))
         return false;
-    }
     counter_add(COUNT_DROPPED_HANDSHAKES, old != NULL);
     *displaced = old;
     return true;
@@ -107,13 +108,11 @@ void handshakes_add(struct handshakes *all, struct handshake *handshake)
     all->count++;
 }
 
-void handshakes_remove(struct handshakes *all, struct handshake *handshake, bool authenticated)
+void handshakes_remove(struct handshakes *all, struct handshake *handshake, bool is_known)
 {
     TAILQ_REMOVE(&all->oldest_first, handshake, link);
     all->by_host[slot_of(handshake)]--;
     all->count--;
-    if (!authenticated)
-        return;
-    rate_refund(host_rate, bucket_of(all, handshake->host, handshake));
-    rate_refund(port_rate, bucket_of(all, handshake->port, handshake));
+    if (is_known)
+        handshake_rate_refund(&all->buckets, handshake);
 }

@@ -1,7 +1,7 @@
 /*
  * A server's unfinished handshakes, of any protocol. Each has cost it curve arithmetic and memory,
  * for a peer that has not yet shown a key. So each host, and each of its ports, may leave only so
- * many unfinished in a given time, and displaces only its own. One that ends in authentication is
+ * many unfinished in a given time, and displaces only its own. One that ends with a known client is
  * free: a whole fleet may return through one NAT. An IPv6 host is a /64.
  */
 #ifndef DOCD_NET_HANDSHAKES_H
@@ -48,6 +48,10 @@ struct handshake handshake_from(const struct address *address, uint64_t now_us);
 bool handshakes_admit(struct handshakes *all, const struct handshake *newcomer,
                       struct handshake **displaced);
 void handshakes_add(struct handshakes *all, struct handshake *handshake);
-void handshakes_remove(struct handshakes *all, struct handshake *handshake, bool authenticated);
+void handshakes_remove(struct handshakes *all, struct handshake *handshake, bool is_known);
+
+/* The rates alone, for a server that keeps its handshakes itself. */
+bool handshake_rate_take(struct rate_table *buckets, const struct handshake *newcomer);
+void handshake_rate_refund(struct rate_table *buckets, const struct handshake *handshake);
 
 #endif

@@ -78,7 +78,7 @@ static int set_up(void **state)
     static struct bench bench;
     struct error error;
     struct dtls_settings settings = {
-        &bench.address, { &keys, &none }, NULL, LIMIT, LIMIT, &bench.traffic, echo, &bench,
+        &bench.address, { &keys, &none, NULL, 0 }, NULL, LIMIT, LIMIT, &bench.traffic, echo, &bench,
     };
 
     bench = (struct bench){ .ctx = SSL_CTX_new(DTLS_client_method()) };
@@ -176,10 +176,30 @@ static void anonymous_session_is_closed_before_a_more_silent_one(void **state)
     struct error error;
 
     bench->credentials = new_credentials();
-    assert_true(dtls_server_reload(bench->server, &(struct dtls_keys){ &keys, &bench->credentials },
-                                   &error));
+    assert_true(dtls_server_reload(
+        bench->server, &(struct dtls_keys){ &keys, &bench->credentials, NULL, 0 }, &error));
     for (size_t i = 0; i <= LIMIT; i++) {
         assert_true(SSL_set_cipher_list(bench->clients[i], i == 1 ? "ECDSA" : "PSK"));
+        send_flights(bench, i, 3);
+        assert_true(is_served(bench, i));
+    }
+    assert_false(is_served(bench, 1));
+    assert_true(is_served(bench, 0));
+}
+
+static void session_from_outside_allow_is_closed_before_one_from_within(void **state)
+{
+    struct bench *bench = *state;
+    static struct network loopback;
+    struct dtls_keys allowing = { &keys, &bench->credentials, &loopback, 1 };
+    struct dtls_keys not_allowing = { &keys, &bench->credentials, NULL, 0 };
+    struct error error;
+
+    bench->credentials = new_credentials();
+    assert_true(network_parse(&loopback, "127.0.0.1"));
+    for (size_t i = 0; i <= LIMIT; i++) {
+        assert_true(dtls_server_reload(bench->server, i == 1 ? &not_allowing : &allowing, &error));
+        assert_true(SSL_set_cipher_list(bench->clients[i], "ECDSA"));
         send_flights(bench, i, 3);
         assert_true(is_served(bench, i));
     }
@@ -224,6 +244,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(longest_silent_session_is_closed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(anonymous_session_is_closed_before_a_more_silent_one,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(session_from_outside_allow_is_closed_before_one_from_within,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(young_handshakes_and_sessions_do_not_yield_to_a_newcomer,
                                         set_up, tear_down),

@@ -28,6 +28,7 @@ set(imports
     doc_load_u16 doc_store_u16 edns_has_option fail hash_bytes log_line_within networks_contain
     now_ms now_us random_bytes random_u32 table_fini table_first table_insert table_next
     table_remove text_format timer_after timer_at timer_fini timer_init tls_client_configure
+    handshake_from handshake_rate_refund handshake_rate_take rate_table_fini
     tls_explain_certificate tls_fail)
 foreach(symbol ${imports})
   target_link_options(daemon INTERFACE LINKER:--undefined=${symbol}

@@ -86,5 +86,7 @@ class Crowd:
         times = (str(int(1000 * seconds)) for seconds in (within, round_trip, timeout))
         command = [_program(), self._kind, str(self._port), cost.name(0), *times]
         cost.set_apart(self.gateway.pid)
-        result = subprocess.run(command, input=self._keys, stdout=subprocess.PIPE, text=True, check=True)
+        result = subprocess.run(
+            command, input=self._keys, stdout=subprocess.PIPE, text=True, check=True
+        )
         return [float(line) / 1000 for line in result.stdout.split()]

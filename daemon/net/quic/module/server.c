@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/table.h"
+#include "daemon/net/handshakes.h"
 #include "daemon/net/quic/module/ends.h"
 #include "daemon/net/quic/module/validation.h"
 
@@ -30,6 +31,7 @@ struct session {
     TAILQ_ENTRY(session) link;
     LIST_HEAD(, route) routes;
     bool showed_token;
+    struct handshake handshake;
 };
 
 struct pool {
@@ -44,6 +46,7 @@ struct quic_server {
     struct address_validation validation;
     struct table routes;
     struct pool handshakes, established;
+    struct rate_table handshake_rates;
 };
 
 static struct route *route_find(const struct quic_server *server, const ngtcp2_cid *id)
@@ -165,6 +168,7 @@ static void on_established(struct quic_connection *c)
 
     make_room(&server->established, CONNECTIONS_MAX, connection_status(c).peer);
     move_to(session, &server->established);
+    handshake_rate_refund(&server->handshake_rates, &session->handshake);
     if (tls_context_authenticates(c->context))
         return;
     (void)gnutls_session_ticket_send(c->tls, 1, 0);
@@ -230,10 +234,18 @@ static bool open_connection(struct session *session, const struct hello *hello)
 
 static struct session *session_new(struct quic_server *server, const struct hello *hello)
 {
+    struct handshake handshake = handshake_from(&hello->from->remote, now_us());
+
+    /* An address without proof must not use up its owner's allowance. Retry bounds those. */
+    if (hello->proof != NGTCP2_TOKEN_TYPE_UNKNOWN &&
+        !handshake_rate_take(&server->handshake_rates, &handshake))
+        return NULL;
+
     struct session *session = calloc(1, sizeof *session);
 
     if (!session)
         return NULL;
+    session->handshake = handshake;
     session->server = server;
     session->showed_token = hello->header.tokenlen > 0;
     session->connection.settings = &server->settings.common;
@@ -374,6 +386,7 @@ void server_free(struct quic_server *server)
 {
     replace_context(server, NULL);
     table_fini(&server->routes);
+    rate_table_fini(&server->handshake_rates);
     OPENSSL_cleanse(&server->validation, sizeof server->validation);
     free(server);
 }
