@@ -12,6 +12,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/config/audit.h"
 #include "daemon/service.h"
 #include "daemon/system/activation.h"
 
@@ -182,9 +183,65 @@ static bool serve(struct config *config, const char *path, struct error *error)
     return ok;
 }
 
+/* A shortage is no mistake in the files, and the unit does not restart after EXIT_CONFIG. */
+static int load(struct config **config, const char *path, struct error *error)
+{
+    errno = 0;
+    *config = config_load(path, error);
+    return *config ? EXIT_SUCCESS : errno_is_shortage() ? EXIT_FAILURE : EXIT_CONFIG;
+}
+
+static int judge_skipped(const struct config *config, struct error *error)
+{
+    size_t count = config_count_skipped(config);
+
+    if (count == 0)
+        return EXIT_SUCCESS;
+    fail(error, "docd would start, but skip %zu key%s; the first is %s", count,
+         count == 1 ? "" : "s", config_skipped(config, 0));
+    return EXIT_CONFIG;
+}
+
+/* Root can read every file, so it has to try again as docd's user. */
+static int check_as_reader(const struct config *as_root, const char *path, struct error *error)
+{
+    struct config *config;
+    struct user user;
+
+    if (!config_find_reader(as_root, &user) || !user_assume(&user))
+        return EXIT_SUCCESS;
+    log_set_level(LOG_ERR); /* the remarks have been made */
+    int status = load(&config, path, error);
+
+    log_set_level(LOG_INFO);
+    user_resume();
+    if (!config && as_root->resolver.user) {
+        log_line(LOG_WARNING, "as User=%s, a reload would fail: %s", user.name, error->text);
+        return EXIT_SUCCESS;
+    }
+    if (config)
+        status = judge_skipped(config, error);
+    config_unref(config);
+    if (status != EXIT_SUCCESS)
+        fail_within(error, "as the user %s", user.name);
+    return status;
+}
+
+/* Takes over the reference to the config. */
+static int check(struct config *config, const char *path, struct error *error)
+{
+    int status = judge_skipped(config, error);
+
+    if (status == EXIT_SUCCESS)
+        status = check_as_reader(config, path, error);
+    config_unref(config);
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     struct arguments arguments = { 0 };
+    struct config *config;
     struct error error;
     int status = parse_arguments(&arguments, argc, argv);
 
@@ -192,16 +249,15 @@ int main(int argc, char **argv)
         return status;
     if (!arguments.check)
         block_signals();
-    struct config *config = config_load(arguments.path, &error);
-    if (config && arguments.check) {
-        config_unref(config);
-        return print("The configuration is valid.\n");
-    }
-    status = !config ? EXIT_CONFIG : serve(config, arguments.path, &error) ? 0 : EXIT_FAILURE;
-    if (status != EXIT_SUCCESS) {
-        log_line(LOG_ERR, "%s", error.text);
-        error.text[strcspn(error.text, "\n")] = '\0';
-        (void)sd_notifyf(false, "STATUS=%s", error.text);
-    }
+    status = load(&config, arguments.path, &error);
+    if (config && arguments.check)
+        status = check(config, arguments.path, &error);
+    else if (config && !serve(config, arguments.path, &error))
+        status = EXIT_FAILURE;
+    if (status == EXIT_SUCCESS)
+        return arguments.check ? print("The configuration is valid.\n") : status;
+    log_line(LOG_ERR, "%s", error.text);
+    error.text[strcspn(error.text, "\n")] = '\0';
+    (void)sd_notifyf(false, "STATUS=%s", error.text);
     return status;
 }

@@ -214,13 +214,33 @@ static void announce_reloading(void *daemon)
 
 static bool apply_reload(void *daemon, struct config *config, struct error *error)
 {
-    bool ok = config && switch_to(daemon, config, error);
+    return switch_to(daemon, config, error);
+}
 
-    if (!ok)
-        log_line(LOG_ERR, "%s", error->text);
-    counter_add(ok ? COUNT_RELOADS : COUNT_FAILED_RELOADS, 1);
-    announce(daemon, ok ? "reloaded" : "reload failed, keeping the old configuration");
-    return ok;
+/* A listener drops the sessions of revoked keys when it reads its section again. */
+static void drop_revoked(const struct generation *generation, size_t count)
+{
+    struct error error;
+
+    log_line(LOG_NOTICE, "%zu removed key%s no longer served", count, count == 1 ? " is" : "s are");
+    for (size_t i = 0; i < generation->config->listener_count; i++) {
+        struct listener *listener = generation->listeners[i];
+
+        if (listener && !move_listener(listener, listener->config, &error))
+            log_line(LOG_ERR, "a listener keeps its removed keys: %s", error.text);
+    }
+}
+
+static void end_reload(void *user, const struct error *failure, size_t revoked)
+{
+    struct daemon *daemon = user;
+
+    if (failure)
+        log_line(LOG_ERR, "%s", failure->text);
+    if (revoked > 0)
+        drop_revoked(&daemon->current, revoked);
+    counter_add(failure ? COUNT_FAILED_RELOADS : COUNT_RELOADS, 1);
+    announce(daemon, failure ? "reload failed, keeping the old configuration" : "reloaded");
 }
 
 static void reload(struct service *service, struct reload_waiter *waiter)
@@ -257,7 +277,12 @@ struct service *service_start(struct config *config, const char *path, struct er
         .get_listener = get_listener,
     };
     daemon->reloader = (struct reloader){
-        .path = path, .begin = announce_reloading, .apply = apply_reload, .user = daemon
+        .path = path,
+        .running = config_ref(config),
+        .begin = announce_reloading,
+        .apply = apply_reload,
+        .end = end_reload,
+        .user = daemon,
     };
     if (!start(daemon, config, error)) {
         service_stop(&daemon->service);

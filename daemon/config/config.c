@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "daemon/config/audit.h"
 #include "daemon/config/check.h"
 #include "daemon/system/files.h"
 
@@ -68,6 +69,14 @@ static bool fill_default_allow(struct listen_config *listener, struct error *err
            value_networks(&(struct value){ text, &listener->allow, NULL }, error);
 }
 
+static bool settle_edhoc(const struct reading *reading, struct error *error)
+{
+    struct listen_config *listener = reading->target;
+
+    return edhoc_keys_settle(&listener->security.edhoc, error) ||
+           fail_within(error, "%s: EDHOC=", section_origin(reading->section, "EDHOC"));
+}
+
 static bool read_listener(const struct reading *reading, struct error *error)
 {
     struct listen_config *listener = reading->target;
@@ -75,7 +84,7 @@ static bool read_listener(const struct reading *reading, struct error *error)
     listener->datagrams = true;
     return read_early(reading, SECTION_LISTEN, error) &&
            read_rest(reading, scheme_traits(listener->uri.scheme), &listener->uri, error) &&
-           fill_default_allow(listener, error);
+           settle_edhoc(reading, error) && fill_default_allow(listener, error);
 }
 
 /* With a proxy, the transport's settings are about the way there, and the proxy sees the rest. */
@@ -244,6 +253,8 @@ struct config *config_load(const char *path, struct error *error)
     if (source_read(&source, file, path == NULL, error))
         config = build(&source, file, error);
     source_fini(&source);
+    if (config)
+        config_warn_of_keys(config);
     return config;
 }
 
@@ -310,6 +321,7 @@ static void listener_fini(struct listen_config *listener)
 {
     security_fini(&listener->security);
     free(listener->allow.items);
+    free(listener->handshake_from.items);
     free(listener->proxy_to.items);
 }
 

@@ -73,7 +73,8 @@ struct listen_config {
     struct config *owner;
     struct uri uri;
     struct security security;
-    struct networks allow; /* with the default filled in */
+    struct networks allow;          /* with the default filled in */
+    struct networks handshake_from; /* empty means: those of `allow` */
     struct uris proxy_to;
     bool datagrams;
     enum ttl_mode ttl_mode;

@@ -1,4 +1,4 @@
-/* Reads the configuration again, off the loop: ten thousand key files take half a second. */
+/* Reads the configuration again, off the loop. */
 #ifndef DOCD_CONFIG_RELOAD_H
 #define DOCD_CONFIG_RELOAD_H
 
@@ -13,12 +13,18 @@ struct reload_waiter {
     void (*done)(struct reload_waiter *waiter, const struct error *failure);
 };
 
-/* Set the first four members and zero the rest. It must not move. */
+/* Set the first six members and zero the rest. It must not move. */
 struct reloader {
-    const char *path; /* as for config_load */
+    const char *path;       /* as for config_load */
+    struct config *running; /* a reference, which it takes over */
     void (*begin)(void *user);
-    /* Borrows the config, which is NULL, with `error` set, if it could not be read. */
+    /* Borrows the config. */
     bool (*apply)(void *user, struct config *config, struct error *error);
+    /*
+     * `failure` is NULL after success. A failure must not keep a removed device in service, so the
+     * running config's listeners then have `revoked` keys marked as revoked.
+     */
+    void (*end)(void *user, const struct error *failure, size_t revoked);
     void *user;
 
     bool is_reading, is_wanted, is_stopping;
@@ -26,6 +32,7 @@ struct reloader {
     struct job job;
     struct config *config;
     struct error error;
+    size_t revoked;
 };
 
 /*

@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+const struct key_set *security_set(const struct security *security, size_t index)
+{
+    const struct key_set *sets[SECURITY_SETS] = { &security->oscore.set, &security->edhoc.set,
+                                                  &security->group.set, &security->psk.set };
+
+    return sets[index];
+}
+
 bool security_has_oscore(const struct security *security)
 {
     return security->oscore.configured || security->edhoc.configured || security->group.configured;
@@ -41,6 +49,18 @@ bool security_trusts_alike(const struct security *a, const struct security *b)
     return same_bytes(shared_secret(a), shared_secret(b)) && same_bytes(psk(a), psk(b)) &&
            same_bytes(gateway_credential(a), gateway_credential(b)) &&
            credentials_have_same_authorities(&a->credentials, &b->credentials);
+}
+
+size_t security_revoke_removed(const struct security *security)
+{
+    struct security fresh = { 0 };
+    size_t revoked = key_set_revoke_removed(&security->oscore.set, &fresh.oscore.set) +
+                     key_set_revoke_removed(&security->edhoc.set, &fresh.edhoc.set) +
+                     key_set_revoke_removed(&security->group.set, &fresh.group.set) +
+                     key_set_revoke_removed(&security->psk.set, &fresh.psk.set);
+
+    security_fini(&fresh);
+    return revoked;
 }
 
 void security_fini(struct security *security)

@@ -16,11 +16,19 @@ struct security {
     bool unprotected;
 };
 
+enum { SECURITY_SETS = 4 };
+
+/* Each kind of key in turn. */
+const struct key_set *security_set(const struct security *security, size_t index);
+
 /* Whether OSCORE=, EDHOC= or Group= is given, if only as an empty folder. */
 bool security_has_oscore(const struct security *security);
 
 /* For two upstreams: whether the same keys and authorities vouch for the server. */
 bool security_trusts_alike(const struct security *a, const struct security *b);
+
+/* For a listener's, as key_set_revoke_removed. */
+size_t security_revoke_removed(const struct security *security);
 
 void security_fini(struct security *security);
 

@@ -302,6 +302,7 @@ static const struct setting settings[] = {
     { LISTEN("CA", parse_authorities, security.credentials), TRAIT_TLS, SETTING_LIST },
     { LISTEN("Unprotected", value_bool, security.unprotected), TRAIT_COAP },
     { LISTEN("Allow", value_networks, allow), TRAIT_IP, SETTING_LIST },
+    { LISTEN("HandshakeFrom", value_networks, handshake_from), TRAIT_COAP, SETTING_LIST },
     { LISTEN("ProxyTo", value_uris, proxy_to), TRAIT_COAP, SETTING_LIST },
     { LISTEN("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
     { LISTEN("Datagrams", value_bool, datagrams), TRAIT_QUIC },

@@ -20,6 +20,15 @@ bool access_is_known(const struct listen_config *config, const struct client *cl
     return access_is_authenticated(client) || is_allowed(config, client);
 }
 
+bool access_may_handshake(const struct listen_config *config, const struct client *client)
+{
+    const struct networks *from =
+        config->handshake_from.count ? &config->handshake_from : &config->allow;
+
+    return access_is_authenticated(client) ||
+           networks_contain(from->items, from->count, &client->peer.udp.remote);
+}
+
 bool access_may_resolve(const struct listen_config *config, const struct client *client)
 {
     /* DTLS may end at a proxy, so it does not stand in for OSCORE where that is configured. */

@@ -215,14 +215,16 @@ static void receive_open(struct gateway *gateway, const struct inbound *in,
     bool is_protected_enough =
         is_for_proxy ? may_forward(config, &in->message)
                      : access_may_resolve(config, client) || resource_is_discovery(&request);
+    bool is_handshake = is_edhoc && !is_for_proxy;
 
-    if (!access_is_known(config, client)) {
+    if (!(is_handshake ? access_may_handshake(config, client) : access_is_known(config, client))) {
         if (is_edhoc)
-            note_refusal(gateway, in, "EDHOC: refused a handshake from outside Allow=");
+            note_refusal(gateway, in, "EDHOC: refused a handshake from outside %s=",
+                         is_handshake && config->handshake_from.count ? "HandshakeFrom" : "Allow");
         turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "Network not allowed");
     } else if (is_for_proxy && !gateway->proxy) {
         turn_away(gateway, in, DOC_COAP_PROXYING_NOT_SUPPORTED, "Not a proxy");
-    } else if (is_edhoc && !is_for_proxy) {
+    } else if (is_handshake) {
         handshake_serve(gateway, in, &request);
     } else if (!is_edhoc && !is_protected_enough) {
         turn_away(gateway, in, DOC_COAP_UNAUTHORIZED, "OSCORE required");

@@ -100,7 +100,7 @@ static struct doc_oscore_field choose_id(const struct gateway *gateway,
 static enum doc_edhoc_result write_message_2(struct edhoc_session *session,
                                              const struct edhoc_keys *keys)
 {
-    const struct doc_edhoc_identity own = { &keys->gateway.credential, keys->secret };
+    const struct doc_edhoc_identity own = edhoc_keys_own(keys, &session->handshake.peer_id);
     struct doc_writer w = { .buf = session->reply, .cap = sizeof session->reply };
     uint8_t random[DOC_CURVE_LEN];
 

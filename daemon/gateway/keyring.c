@@ -87,9 +87,9 @@ struct keyring *keyring_new(const struct oscore_keys *keys, const struct group_k
     bool ok = keyring != NULL;
 
     for (size_t i = 0; ok && i < keys->count; i++)
-        ok =
-            add(keyring, full_name_of(&keys->items[i].context), device_get(&keys->items[i]), false);
-    for (size_t i = 0; ok && i < keys->count; i++)
+        ok = keys->items[i].flags.is_revoked || add(keyring, full_name_of(&keys->items[i].context),
+                                                    device_get(&keys->items[i]), false);
+    for (size_t i = 0, named = ok ? keyring->count : 0; ok && i < named; i++)
         ok = add_alias(keyring, keyring->entries[i].device);
     for (size_t i = 0; ok && i < groups->count; i++)
         ok = (keyring->group_devices[i] = device_get(&groups->items[i].sender)) != NULL;

@@ -65,19 +65,16 @@ static bool check_end(const struct group_keys *keys, const struct group_key *key
     return fail(error, "gateway_private_key is missing; a gateway needs NAME.gateway.group");
 }
 
-static bool read_file(void *user, struct text_file *file, struct error *error)
+static bool read_file(struct key_set *set, struct text_file *file, struct error *error)
 {
-    struct group_keys *keys = user;
+    struct group_keys *keys = CONTAINER_OF(set, struct group_keys, set);
 
     if (keys->count == GROUP_KEYS_MAX)
         return fail(error, "there are more than %d groups", GROUP_KEYS_MAX);
-    struct group_key *items = key_array_grow(keys->items, keys->count, sizeof *items, error);
+    struct group_key *key = key_set_add(set, error);
 
-    if (!items)
+    if (!key)
         return false;
-    keys->items = items;
-    struct group_key *key = &items[keys->count++];
-
     key->values = calloc(GROUP_FIELDS, sizeof *key->values);
     if (!key->values)
         return fail(error, "out of memory");
@@ -101,35 +98,48 @@ static int by_id(const void *left, const void *right)
     return key_compare(a->bytes, a->len, b->bytes, b->len);
 }
 
+static bool is_same(const void *left, const void *right)
+{
+    const struct group_key *a = left, *b = right;
+
+    return memcmp(a->group.keys.sender_key, b->group.keys.sender_key, DOC_AEAD_KEY_LEN) == 0;
+}
+
+static void fini(void *key)
+{
+    key_array_free(((struct group_key *)key)->values, GROUP_FIELDS, sizeof(struct key_value));
+}
+
 bool group_keys_load(struct group_keys *keys, const char *path, struct error *error)
 {
-    static const struct key_kind kind = { "Group", ".group", recognise, read_file };
+    static const struct key_kind kind = {
+        .name = "Group",
+        .suffix = ".group",
+        .id_name = "group_id",
+        .size = sizeof(struct group_key),
+        .path_offset = offsetof(struct group_key, sender.path),
+        .flags_offset = offsetof(struct group_key, sender.flags),
+        .recognise = recognise,
+        .read = read_file,
+        .compare = by_id,
+        .is_same = is_same,
+        .fini = fini,
+    };
 
-    keys->configured = true;
-    if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
-        return false;
-    const struct group_key *twin =
-        key_array_sort(keys->items, keys->count, sizeof *keys->items, by_id);
-
-    return !twin || fail(error, "%s and %s have the same group_id; make a new key for one",
-                         twin[0].sender.path, twin[1].sender.path);
+    return key_set_load(&keys->set, &kind, path, error);
 }
 
 const struct group_key *group_keys_find(const struct group_keys *keys,
                                         const struct doc_oscore_option *option)
 {
     for (size_t i = 0; i < keys->count; i++)
-        if (doc_group_is_addressed(&keys->items[i].group, option))
+        if (!keys->items[i].sender.flags.is_revoked &&
+            doc_group_is_addressed(&keys->items[i].group, option))
             return &keys->items[i];
     return NULL;
 }
 
 void group_keys_fini(struct group_keys *keys)
 {
-    for (size_t i = 0; i < keys->count; i++) {
-        free(keys->items[i].sender.path);
-        key_array_free(keys->items[i].values, GROUP_FIELDS, sizeof(struct key_value));
-    }
-    key_array_free(keys->items, keys->count, sizeof *keys->items);
-    *keys = (struct group_keys){ 0 };
+    key_set_fini(&keys->set);
 }

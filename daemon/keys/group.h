@@ -31,10 +31,7 @@ struct group_key {
 
 /* No two have the same group ID. */
 struct group_keys {
-    struct group_key *items;
-    size_t count;
-    bool for_upstream;
-    bool configured; /* something was loaded, if only an empty folder */
+    KEY_SET_OF(struct group_key *);
 };
 
 /* As those in keys.h. */

@@ -9,17 +9,11 @@
 #include "daemon/base/log.h"
 #include "daemon/system/files.h"
 
-struct search {
-    const struct key_kind *kind;
-    void *keys;
-    bool for_upstream;
-};
-
 /* Other kinds of key, backups, and keys that were put out of use by renaming them. */
 static const char *const ignored_names[] = {
-    "*.oscore", "*.psk",  "*.edhoc",  "*.group", "*.pem",    "*.crt",      "*~",
-    "#*#",      "*.bak",  "*.old",    "*.orig",  "*.rej",    "*.save",     "*.swp",
-    "*.tmp",    "*.rpm*", "*.dpkg-*", "*.ucf-*", "*.backup", "*.disabled", "*.revoked",
+    "*.oscore", "*.psk",   "*.edhoc",  "*.group",    "*.pem",     "*.crt",     "*~",    "#*#",
+    "*.bak",    "*.old",   "*.orig",   "*.rej",      "*.save",    "*.swp",     "*.tmp", "*.rpm*",
+    "*.dpkg-*", "*.ucf-*", "*.backup", "*.disabled", "*.revoked", "*.edhoc-*",
 };
 
 static bool name_matches(const char *pattern, const char *path)
@@ -29,12 +23,11 @@ static bool name_matches(const char *pattern, const char *path)
     return fnmatch(pattern, slash ? slash + 1 : path, FNM_CASEFOLD) == 0;
 }
 
-static bool is_for_other_end(const struct search *search, const char *path)
+bool key_file_is_for_other_end(const struct key_kind *kind, bool for_upstream, const char *path)
 {
     char suffix[32];
 
-    text_format(suffix, sizeof suffix, ".%s%s", search->for_upstream ? "gateway" : "device",
-                search->kind->suffix);
+    stpcpy(stpcpy(suffix, for_upstream ? ".gateway" : ".device"), kind->suffix);
     return text_ends_with(path, suffix);
 }
 
@@ -62,54 +55,38 @@ static bool looks_like(const struct key_kind *kind, const char *path)
     return found;
 }
 
-static bool load_file(const struct search *search, const char *path, struct error *error)
+bool key_file_is_of(const struct key_kind *kind, bool for_upstream, const char *path)
 {
-    struct text_file file;
-
-    if (!text_file_open(&file, path, error))
-        return false;
-    bool ok = search->kind->read(search->keys, &file, error);
-    text_file_close(&file);
-    return ok;
-}
-
-static bool load_entry(void *user, const char *path, struct error *error)
-{
-    const struct search *search = user;
-    const struct key_kind *kind = search->kind;
     struct stat status;
 
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return true;
-    if (is_for_other_end(search, path)) {
+        return false;
+    if (key_file_is_for_other_end(kind, for_upstream, path)) {
         log_limited(LOG_NOTICE, "%s: ignored, as it is the other end's key", path);
+        return false;
+    }
+    if (text_ends_with(path, kind->suffix) ||
+        (!for_upstream && kind->own_suffix && text_ends_with(path, kind->own_suffix)))
         return true;
-    }
-    if (!text_ends_with(path, kind->suffix)) {
-        if (is_ignored(path))
-            return true;
-        if (!looks_like(kind, path)) {
-            log_limited(LOG_NOTICE, "%s: ignored; if it is a key for %s=, name it NAME%s", path,
-                        kind->name, kind->suffix);
-            return true;
-        }
-    }
-    return load_file(search, path, error);
+    if (is_ignored(path))
+        return false;
+    if (looks_like(kind, path))
+        return true;
+    log_limited(LOG_NOTICE, "%s: ignored; if it is a key for %s=, name it NAME%s", path, kind->name,
+                kind->suffix);
+    return false;
 }
 
-bool key_files_load(const struct key_kind *kind, void *keys, bool for_upstream, const char *path,
-                    struct error *error)
+const char *key_file_device_name(const char *path, size_t *len)
 {
-    struct search search = { kind, keys, for_upstream };
-    struct stat status;
+    static const char role[] = ".gateway";
+    const size_t role_len = sizeof role - 1;
+    const char *name = basename(path), *kind = strrchr(name, '.');
 
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        return folder_each(path, load_entry, &search, error);
-    if (!load_file(&search, path, error))
-        return false;
-    if (is_for_other_end(&search, path))
-        log_line(LOG_WARNING, "%s: by its name, this key belongs on the other end", path);
-    return true;
+    *len = kind && kind != name ? (size_t)(kind - name) : strlen(name);
+    if (*len > role_len && strncasecmp(name + *len - role_len, role, role_len) == 0)
+        *len -= role_len;
+    return name;
 }
 
 char *key_file_next(struct text_file *file)
@@ -165,39 +142,6 @@ struct doc_oscore_field key_id(const uint8_t *bytes, size_t len)
 
     memcpy(id.bytes, bytes, len);
     return id;
-}
-
-void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error)
-{
-    /* The capacity is the next power of two. */
-    if (count & (count - 1))
-        return items;
-    if (count >= KEYS_MAX) {
-        fail(error, "there are more than %d keys", KEYS_MAX);
-        return NULL;
-    }
-    void *grown = calloc(count ? count * 2 : 1, item_size);
-    if (!grown) {
-        fail(error, "out of memory");
-        return NULL;
-    }
-    if (count)
-        memcpy(grown, items, count * item_size);
-    key_array_free(items, count, item_size);
-    return grown;
-}
-
-const void *key_array_sort(void *items, size_t count, size_t item_size,
-                           int (*compare)(const void *, const void *))
-{
-    const char *item = items;
-
-    if (count > 1)
-        qsort(items, count, item_size, compare);
-    for (size_t i = 1; i < count; i++, item += item_size)
-        if (compare(item, item + item_size) == 0)
-            return item;
-    return NULL;
 }
 
 void key_array_free(void *items, size_t count, size_t item_size)

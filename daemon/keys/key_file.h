@@ -1,23 +1,16 @@
-/* What the kinds of key file share: folders, hex, and arrays of secrets. */
+/* What the kinds of key file share: their names, lines and hex. */
 #ifndef DOCD_KEYS_KEY_FILE_H
 #define DOCD_KEYS_KEY_FILE_H
 
-#include "daemon/base/text_file.h"
+#include "daemon/keys/key_set.h"
 #include "src/oscore/oscore.h"
 
-enum { KEYS_MAX = 1 << 20 };
+/* Whether an entry of a folder is a file of this kind, for this end. It logs near misses. */
+bool key_file_is_of(const struct key_kind *kind, bool for_upstream, const char *path);
+bool key_file_is_for_other_end(const struct key_kind *kind, bool for_upstream, const char *path);
 
-struct key_kind {
-    const char *name;   /* "OSCORE" */
-    const char *suffix; /* ".oscore" */
-    /* Whether a line shows a file of any other name to be of this kind. */
-    bool (*recognise)(char *line);
-    bool (*read)(void *keys, struct text_file *file, struct error *error);
-};
-
-/* Reads a file, or those files of a folder that are of this kind and for this end. */
-bool key_files_load(const struct key_kind *kind, void *keys, bool for_upstream, const char *path,
-                    struct error *error);
+/* The name in a path such as devices/NAME.gateway.oscore or NAME.psk. It points into the path. */
+const char *key_file_device_name(const char *path, size_t *len);
 
 /* The next line that is neither empty nor a comment; NULL at the end. */
 char *key_file_next(struct text_file *file);
@@ -33,11 +26,7 @@ int key_compare(const uint8_t *a, size_t a_len, const uint8_t *b, size_t b_len);
 /* From at most DOC_OSCORE_ID_MAX bytes. */
 struct doc_oscore_field key_id(const uint8_t *bytes, size_t len);
 
-/* Returns the array with room for one more, wiping it if it moves. NULL leaves it as it was. */
-void *key_array_grow(void *items, size_t count, size_t item_size, struct error *error);
-/* Sorts, and returns an item that equals the one after it, or NULL. */
-const void *key_array_sort(void *items, size_t count, size_t item_size,
-                           int (*compare)(const void *, const void *));
+/* Wipes it first. */
 void key_array_free(void *items, size_t count, size_t item_size);
 
 #endif

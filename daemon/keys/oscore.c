@@ -94,13 +94,11 @@ static bool check_option(const struct keyword *keyword, const char *encoding, co
 static bool add_recipient(struct oscore_keys *keys, const struct byte_string *id,
                           struct error *error)
 {
-    struct oscore_key *items = key_array_grow(keys->items, keys->count, sizeof *items, error);
+    struct oscore_key *key = key_set_add(&keys->set, error);
 
-    if (!items)
-        return false;
-    keys->items = items;
-    items[keys->count++].context.recipient_id = key_id(id->bytes, id->len);
-    return true;
+    if (key)
+        key->context.recipient_id = key_id(id->bytes, id->len);
+    return key != NULL;
 }
 
 static bool parse_line(struct oscore_keys *keys, struct byte_string *strings, char *line,
@@ -148,6 +146,7 @@ static bool derive(struct oscore_key *key, const struct byte_string *strings, co
         return fail(error, "%s: sender_id and recipient_id must differ", path);
     if (status != DOC_OK)
         return fail(error, "%s: OpenSSL could not derive the keys", path);
+    key->flags.is_short = strings[MASTER_SECRET].len < KEY_SECRET_LEN_ADVISED;
     key->is_volatile = key_file_is_volatile(path);
     key->path = strdup(path);
     return key->path || fail(error, "out of memory");
@@ -167,15 +166,17 @@ static bool read_strings(struct oscore_keys *keys, struct byte_string *strings,
     return true;
 }
 
-static bool read_file(void *user, struct text_file *file, struct error *error)
+static bool read_file(struct key_set *set, struct text_file *file, struct error *error)
 {
-    struct oscore_keys *keys = user;
+    struct oscore_keys *keys = CONTAINER_OF(set, struct oscore_keys, set);
     struct byte_string strings[BYTE_STRINGS] = { 0 };
     size_t first = keys->count;
     bool ok = read_strings(keys, strings, file, error);
 
-    for (size_t i = first; ok && i < keys->count; i++)
+    for (size_t i = first; ok && i < keys->count; i++) {
+        keys->items[i].for_upstream = keys->for_upstream;
         ok = derive(&keys->items[i], strings, file->path, error);
+    }
     explicit_bzero(strings, sizeof strings);
     return ok;
 }
@@ -200,24 +201,32 @@ static int by_id(const void *left, const void *right)
     return key_compare(a->id_context, a->id_context_len, b->id_context, b->id_context_len);
 }
 
+static bool is_same(const void *left, const void *right)
+{
+    const struct oscore_key *a = left, *b = right;
+
+    return memcmp(a->context.recipient_key, b->context.recipient_key, DOC_AEAD_KEY_LEN) == 0;
+}
+
 bool oscore_keys_load(struct oscore_keys *keys, const char *path, struct error *error)
 {
-    static const struct key_kind kind = { "OSCORE", ".oscore", recognise, read_file };
+    static const struct key_kind kind = {
+        .name = "OSCORE",
+        .suffix = ".oscore",
+        .id_name = "recipient_id",
+        .size = sizeof(struct oscore_key),
+        .path_offset = offsetof(struct oscore_key, path),
+        .flags_offset = offsetof(struct oscore_key, flags),
+        .recognise = recognise,
+        .read = read_file,
+        .compare = by_id,
+        .is_same = is_same,
+    };
 
-    keys->configured = true;
-    if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
-        return false;
-    const struct oscore_key *twin =
-        key_array_sort(keys->items, keys->count, sizeof *keys->items, by_id);
-
-    return !twin || fail(error, "%s and %s have the same recipient_id; make a new key for one",
-                         twin[0].path, twin[1].path);
+    return key_set_load(&keys->set, &kind, path, error);
 }
 
 void oscore_keys_fini(struct oscore_keys *keys)
 {
-    for (size_t i = 0; i < keys->count; i++)
-        free(keys->items[i].path);
-    key_array_free(keys->items, keys->count, sizeof *keys->items);
-    *keys = (struct oscore_keys){ 0 };
+    key_set_fini(&keys->set);
 }

@@ -1,4 +1,5 @@
 /* Pre-shared keys as GnuTLS's psktool writes them: identity:hexkey. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +32,17 @@ static bool parse_line(struct psk *psk, char *line, struct error *error)
     return psk->key_len > 0 || fail(error, "the key is empty");
 }
 
+bool psk_read_identity(char *line, char identity[PSK_IDENTITY_MAX + 1])
+{
+    struct psk psk = { 0 };
+    struct error error;
+
+    (void)parse_line(&psk, line, &error);
+    memcpy(identity, psk.identity, sizeof psk.identity);
+    explicit_bzero(&psk, sizeof psk);
+    return *identity != '\0';
+}
+
 static bool recognise(char *line)
 {
     struct psk psk = { 0 };
@@ -42,27 +54,35 @@ static bool recognise(char *line)
     return is_key;
 }
 
-static bool add(struct psk_keys *keys, char *line, const char *path, struct error *error)
+static bool add(struct key_set *set, char *line, const char *path, struct error *error)
 {
-    struct psk *items = key_array_grow(keys->items, keys->count, sizeof *items, error);
+    struct psk *psk = key_set_add(set, error);
 
-    if (!items)
+    if (!psk)
         return false;
-    keys->items = items;
-    struct psk *psk = &items[keys->count++];
     psk->path = strdup(path);
-    return psk->path ? parse_line(psk, line, error) : fail(error, "out of memory");
+    if (psk->path ? parse_line(psk, line, error) : fail(error, "out of memory")) {
+        psk->flags.is_short = psk->key_len < KEY_SECRET_LEN_ADVISED;
+        return true;
+    }
+    key_set_truncate(set, set->count - 1);
+    return false;
 }
 
-static bool read_file(void *user, struct text_file *file, struct error *error)
+/* One file may hold a whole fleet, so a bad line is skipped by itself. */
+static bool read_file(struct key_set *set, struct text_file *file, struct error *error)
 {
-    struct psk_keys *keys = user;
-    size_t before = keys->count;
+    bool is_empty = true;
 
-    for (char *line; (line = key_file_next(file));)
-        if (!add(keys, line, file->path, error))
-            return text_file_blame(file, error);
-    return keys->count > before || fail(error, "%s: there is no identity:hexkey line", file->path);
+    for (char *line; (line = key_file_next(file)); is_empty = false) {
+        errno = 0;
+        if (add(set, line, file->path, error))
+            continue;
+        text_file_blame(file, error);
+        if (!set->skips_faults || errno_is_shortage() || !key_set_skip(set, error))
+            return false;
+    }
+    return !is_empty || fail(error, "%s: there is no identity:hexkey line", file->path);
 }
 
 static int by_identity(const void *a, const void *b)
@@ -70,17 +90,34 @@ static int by_identity(const void *a, const void *b)
     return strcmp(((const struct psk *)a)->identity, ((const struct psk *)b)->identity);
 }
 
+static bool is_same(const void *left, const void *right)
+{
+    const struct psk *a = left, *b = right;
+
+    return a->key_len == b->key_len && memcmp(a->key, b->key, a->key_len) == 0;
+}
+
+static void quote_identity(const void *psk, char *out, size_t cap)
+{
+    text_format(out, cap, "identity \"%s\"", ((const struct psk *)psk)->identity);
+}
+
 bool psk_keys_load(struct psk_keys *keys, const char *path, struct error *error)
 {
-    static const struct key_kind kind = { "PSK", ".psk", recognise, read_file };
+    static const struct key_kind kind = {
+        .name = "PSK",
+        .suffix = ".psk",
+        .size = sizeof(struct psk),
+        .path_offset = offsetof(struct psk, path),
+        .flags_offset = offsetof(struct psk, flags),
+        .recognise = recognise,
+        .read = read_file,
+        .compare = by_identity,
+        .is_same = is_same,
+        .name_id = quote_identity,
+    };
 
-    if (!key_files_load(&kind, keys, keys->for_upstream, path, error))
-        return false;
-    const struct psk *twin =
-        key_array_sort(keys->items, keys->count, sizeof *keys->items, by_identity);
-
-    return !twin || fail(error, "%s and %s both have the identity \"%s\"", twin[0].path,
-                         twin[1].path, twin->identity);
+    return key_set_load(&keys->set, &kind, path, error);
 }
 
 static int has_identity(const void *identity, const void *psk)
@@ -92,13 +129,12 @@ const struct psk *psk_keys_find(const struct psk_keys *keys, const char *identit
 {
     if (keys->count == 0)
         return NULL;
-    return bsearch(identity, keys->items, keys->count, sizeof *keys->items, has_identity);
+    const struct psk *psk = bsearch(identity, keys->items, keys->count, sizeof *psk, has_identity);
+
+    return psk && !psk->flags.is_revoked ? psk : NULL;
 }
 
 void psk_keys_fini(struct psk_keys *keys)
 {
-    for (size_t i = 0; i < keys->count; i++)
-        free(keys->items[i].path);
-    key_array_free(keys->items, keys->count, sizeof *keys->items);
-    *keys = (struct psk_keys){ 0 };
+    key_set_fini(&keys->set);
 }

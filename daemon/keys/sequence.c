@@ -29,7 +29,7 @@ struct counter {
     char name[STATE_NAME_LEN + 1];
     char *directory, *key_path;
     unsigned instance;
-    bool key_is_volatile;
+    bool key_is_volatile, key_is_upstreams;
 
     uint64_t next, end, refill_at;
     uint32_t step, first_step;
@@ -102,6 +102,7 @@ static struct counter *counter_get(const struct sequence_settings *settings,
     counter->key_path = memcpy(counter->directory + directory_size, key->path, path_size);
     counter->instance = instance;
     counter->key_is_volatile = key->is_volatile;
+    counter->key_is_upstreams = key->for_upstream;
     counter->step = counter->first_step = settings->short_lived ? STEP_SHORT_LIVED : STEP_FIRST;
     return counter;
 }
@@ -207,6 +208,8 @@ static void batch_fill(struct batch *batch, size_t size)
         memcpy(r->name, counter->name, sizeof r->name);
         r->instance = counter->instance;
         r->key_is_volatile = counter->key_is_volatile;
+        r->key_path = counter->key_path;
+        r->marks_key = counter->key_is_upstreams;
         r->known_end = counter->end;
         r->only_if_overtaken = counter->only_if_overtaken;
         /* A key that is shared with another process loses numbers often, so it starts small. */

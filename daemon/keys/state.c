@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/keys/rivals.h"
 #include "daemon/system/files.h"
 
 #define MAGIC "docd-oscore-state "
@@ -28,6 +29,7 @@ struct record {
 };
 
 struct folder {
+    const char *directory;
     char path[PATH_MAX];
     int fd;
     bool is_in_memory;
@@ -98,23 +100,65 @@ static bool fail_with_errno(struct error *error, const char *what)
     return fail(error, "%s: %m", what);
 }
 
-/* Leaves the record as it is if there is no file. */
-static bool read_record(const struct folder *folder, struct reservation *r, struct record *record)
+/* Sets errno on failure. */
+static bool read_record_at(int folder_fd, const char *path, const char *name, struct record *record,
+                           struct error *error)
 {
     char text[RECORD_MAX];
-    int fd = openat(folder->fd, r->name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int fd = openat(folder_fd, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
-    r->was_missing = fd < 0 && errno == ENOENT;
     if (fd < 0)
-        return r->was_missing || fail_with_errno(&r->error, "cannot read it");
+        return fail_with_errno(error, "cannot read it");
     ssize_t len = read(fd, text, sizeof text - 1);
     if (len < 0)
-        fail_with_errno(&r->error, "cannot read it");
+        fail_with_errno(error, "cannot read it");
     close(fd);
     if (len < 0)
         return false;
     text[len] = '\0';
-    return parse_record(record, text, (size_t)len, r->name, &r->error);
+    bool ok = parse_record(record, text, (size_t)len, name, error);
+
+    errno = EBADMSG;
+    return ok;
+}
+
+/* Leaves the record as it is if there is no file. */
+static bool read_record(const struct folder *folder, struct reservation *r, struct record *record)
+{
+    if (read_record_at(folder->fd, r->name, r->name, record, &r->error))
+        return true;
+    r->was_missing = errno == ENOENT;
+    return r->was_missing;
+}
+
+bool state_peek(const char *directory, const char *name, unsigned *instance, uint64_t *next)
+{
+    char path[PATH_MAX];
+    struct record record;
+    struct error error;
+
+    text_format(path, sizeof path, "%s/" STATE_FOLDER "/%s", directory, name);
+    if (!read_record_at(AT_FDCWD, path, name, &record, &error))
+        return false;
+    *instance = record.instance;
+    *next = record.next;
+    return true;
+}
+
+/* Before a process first counts for a key. */
+static bool claim_key(const struct folder *folder, struct reservation *r, uint64_t next)
+{
+    const struct own_counter own = { .directory = folder->directory,
+                                     .name = r->name,
+                                     .key_path = r->key_path,
+                                     .instance = r->instance,
+                                     .next = r->was_missing ? 0 : next };
+
+    if (!rivals_check(&own, NULL, &r->error))
+        return false;
+    if (r->marks_key)
+        (void)rivals_mark_key(&own);
+    return true;
 }
 
 static const char *draft_name(unsigned number, char name[DRAFT_NAME_MAX])
@@ -174,6 +218,8 @@ static bool reserve(struct folder *folder, struct reservation *r)
     if (record.instance != r->instance)
         return fail(&r->error, "it is that of Instance=%u, and a gateway's number must not change",
                     record.instance);
+    if (r->known_end == 0 && r->key_path && !claim_key(folder, r, record.next))
+        return false;
     r->start = r->end = MAX(record.next, MAX(r->known_end, first));
     if (r->only_if_overtaken && record.next <= r->known_end)
         return true;
@@ -225,7 +271,9 @@ static bool open_folder(struct folder *folder, const char *directory, struct err
 
 void state_reserve(const char *directory, struct reservation *reservations, size_t count)
 {
-    struct folder folder = { .fd = -1, .syncs_each_file = count <= SINGLE_SYNCS_MAX };
+    struct folder folder = { .directory = directory,
+                             .fd = -1,
+                             .syncs_each_file = count <= SINGLE_SYNCS_MAX };
     struct error error;
 
     text_format(folder.path, sizeof folder.path, "%s/" STATE_FOLDER, directory);

@@ -16,6 +16,8 @@ struct reservation {
     char name[STATE_NAME_LEN + 1];
     unsigned instance;
     bool key_is_volatile;
+    const char *key_path; /* NULL if no other counter is to be looked for; see rivals.h */
+    bool marks_key;
     uint32_t wanted;
     uint64_t known_end;     /* of our last reservation, or 0 */
     bool only_if_overtaken; /* reserve nothing unless another process has since then */
@@ -28,6 +30,9 @@ struct reservation {
 
 /* The name of a key's file, from which nothing can be learnt about the key. */
 bool state_name(const struct doc_oscore_context *context, char name[STATE_NAME_LEN + 1]);
+
+/* Reads a key's record, without the lock. Sets errno on failure: EBADMSG if it is damaged. */
+bool state_peek(const char *directory, const char *name, unsigned *instance, uint64_t *next);
 
 /* Makes reservations for different keys, durably. It may run on any thread. */
 void state_reserve(const char *directory, struct reservation *reservations, size_t count);

@@ -5,6 +5,7 @@
 
 #include "daemon/base/counters.h"
 #include "daemon/base/loop.h"
+#include "daemon/keys/key_file.h"
 
 static struct table by_name;
 static struct account **in_order;
@@ -54,14 +55,8 @@ struct account *account_of_name(const char *name)
 
 struct account *account_of_key(const char *path)
 {
-    static const char role[] = ".gateway";
-    const size_t role_len = sizeof role - 1;
-    const char *name = basename(path), *kind = strrchr(name, '.');
-    size_t len = kind && kind != name ? (size_t)(kind - name) : strlen(name);
-
-    if (len > role_len && memcmp(name + len - role_len, role, role_len) == 0)
-        len -= role_len;
-
+    size_t len;
+    const char *name = key_file_device_name(path, &len);
     struct account *account = find_or_open(name, len);
 
     if (account)

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -107,10 +108,40 @@ bool folder_each(const char *folder,
     return ok;
 }
 
+bool path_is_folder(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool path_is_same(const char *a, const char *b)
+{
+    struct stat left, right;
+
+    return strcmp(a, b) == 0 || (stat(a, &left) == 0 && stat(b, &right) == 0 &&
+                                 left.st_dev == right.st_dev && left.st_ino == right.st_ino);
+}
+
+bool path_is_under(const char *path, const char *folder)
+{
+    char inner[PATH_MAX], outer[PATH_MAX];
+
+    if (!realpath(path, inner) || !realpath(folder, outer))
+        return false;
+    size_t len = strlen(outer);
+
+    return strncmp(inner, outer, len) == 0 && (inner[len] == '/' || inner[len] == '\0');
+}
+
 bool path_is_in_memory(const char *path)
 {
+    char copy[PATH_MAX];
     struct statfs fs;
 
-    return statfs(path, &fs) == 0 &&
-           ((uint32_t)fs.f_type == TMPFS_MAGIC || (uint32_t)fs.f_type == RAMFS_MAGIC);
+    text_format(copy, sizeof copy, "%s", path);
+    for (char *part = copy; statfs(part, &fs) != 0; part = dirname(part))
+        if (errno != ENOENT || strcmp(part, ".") == 0)
+            return false;
+    return (uint32_t)fs.f_type == TMPFS_MAGIC || (uint32_t)fs.f_type == RAMFS_MAGIC;
 }

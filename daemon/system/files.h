@@ -16,7 +16,12 @@ bool folder_each(const char *folder,
                  bool (*visit)(void *user, const char *path, struct error *error), void *user,
                  struct error *error);
 
-/* Whether it is on tmpfs or ramfs, and so lost at a reboot. */
+bool path_is_folder(const char *path);
+/* Whether both are spelt alike, or lead to one file. */
+bool path_is_same(const char *a, const char *b);
+/* Whether it is that folder or lies below it. Both must exist. */
+bool path_is_under(const char *path, const char *folder);
+/* Whether it is, or would be made, on tmpfs or ramfs, and so is lost at a reboot. */
 bool path_is_in_memory(const char *path);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/base/log.h"
-#include "daemon/keys/state.h"
+#include "daemon/keys/rivals.h"
 #include "daemon/system/files.h"
 #include "daemon/system/user.h"
 
@@ -30,6 +30,30 @@ static void prepare_state(const struct user *user, const char *directory)
     free(folder);
 }
 
+/* The user may not write to the key files, so their first use could not mark them. */
+static void mark_keys(const struct config *config)
+{
+    const struct sequence_settings *state = &config->resolver.state;
+    char name[STATE_NAME_LEN + 1];
+    struct error error;
+    unsigned instance;
+
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        const struct oscore_keys *keys = &config->upstreams[i].security.oscore;
+
+        if (keys->count == 0 || !state_name(&keys->items->context, name))
+            continue;
+        struct own_counter own = { .directory = state->directory,
+                                   .name = name,
+                                   .key_path = keys->items->path,
+                                   .instance = state->instance };
+
+        (void)state_peek(state->directory, name, &instance, &own.next);
+        if (rivals_check(&own, NULL, &error))
+            (void)rivals_mark_key(&own);
+    }
+}
+
 bool privileges_drop(const struct config *config, struct error *error)
 {
     const struct resolver_config *settings = &config->resolver;
@@ -42,5 +66,6 @@ bool privileges_drop(const struct config *config, struct error *error)
         return false;
     if (uses_oscore(config))
         prepare_state(&user, settings->state.directory);
+    mark_keys(config);
     return user_become(&user, error);
 }

@@ -25,7 +25,20 @@ bool user_find(struct user *user, const char *name, struct error *error)
     user->uid = entry->pw_uid;
     user->gid = entry->pw_gid;
     text_format(user->name, sizeof user->name, "%s", entry->pw_name);
+
+    int count = COUNT_OF(user->groups);
+    bool fits = getgrouplist(user->name, user->gid, user->groups, &count) >= 0;
+
+    user->group_count = fits ? (size_t)count : 0;
     return true;
+}
+
+void user_get_own(struct user *user)
+{
+    *user = (struct user){ .uid = geteuid(), .gid = getegid() };
+    int count = getgroups(COUNT_OF(user->groups), user->groups);
+
+    user->group_count = count > 0 ? (size_t)count : 0;
 }
 
 static bool is_dot_entry(const struct dirent *entry)
@@ -98,4 +111,24 @@ bool user_become(const struct user *user, struct error *error)
         prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) != 0)
         return fail(error, "cannot become User=%s: %s", user->name, strerror(errno));
     return true;
+}
+
+static struct user before_assuming;
+
+bool user_assume(const struct user *user)
+{
+    user_get_own(&before_assuming);
+    if (geteuid() != 0 || user->uid == 0 || setgroups(user->group_count, user->groups) != 0)
+        return false;
+    if (setegid(user->gid) == 0 && seteuid(user->uid) == 0)
+        return true;
+    user_resume();
+    return false;
+}
+
+void user_resume(void)
+{
+    if (seteuid(0) != 0 || setegid(before_assuming.gid) != 0 ||
+        setgroups(before_assuming.group_count, before_assuming.groups) != 0)
+        abort();
 }

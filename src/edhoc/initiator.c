@@ -32,9 +32,18 @@ static struct doc_initiator_context *choose(struct doc_initiator *i)
     return is_usable(&i->newest) ? &i->newest : NULL;
 }
 
+/*
+ * A gateway with an old and a new key must choose before it knows us, so the connection ID, which
+ * is ours to pick (RFC 9528 section 3.3), names the one that we expect. Its first needs no naming.
+ */
+static uint8_t choose_own_id(struct doc_span kid)
+{
+    return kid.len == 1 && kid.bytes[0] > 1 ? kid.bytes[0] : 0;
+}
+
 static enum doc_status begin_handshake(struct doc_initiator *i)
 {
-    static const struct doc_oscore_field own_id = { 1, { 0 } };
+    const struct doc_oscore_field own_id = { 1, { choose_own_id(i->responder->kid) } };
     struct doc_writer w = { i->message_1, sizeof i->message_1, 0, false };
     uint8_t random[DOC_CURVE_LEN];
 

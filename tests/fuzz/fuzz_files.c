@@ -94,7 +94,10 @@ static bool load_edhoc(const char *path, struct error *error)
     struct edhoc_keys keys = { .for_upstream = for_upstream };
     bool ok = edhoc_keys_load(&keys, path, error);
 
-    CHECK(!ok || edhoc_keys_find(&keys, keys.items[0].credential.kid) == &keys.items[0]);
+    ok = ok && edhoc_keys_settle(&keys, error);
+    CHECK(!ok || keys.count + keys.own_count > 0);
+    CHECK(!ok || keys.count == 0 ||
+          edhoc_keys_find(&keys, keys.items[0].credential.kid) == &keys.items[0]);
     CHECK(!ok || !for_upstream || keys.has_secret);
     edhoc_keys_fini(&keys);
     return ok;

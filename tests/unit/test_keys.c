@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -151,25 +153,103 @@ static void an_empty_folder_is_not_the_same_as_none(void **state)
     assert_true(keys.configured && keys.count == 0);
 }
 
-static void assert_folder_refused(const char *cause, const char *more)
+static void make_older(const char *path)
 {
-    struct oscore_keys keys = { 0 };
-    struct error error;
+    const struct timespec times[2] = { { .tv_sec = 1 }, { .tv_sec = 1 } };
 
-    assert_false(oscore_keys_load(&keys, "d", &error));
-    assert_true(strstr(error.text, cause) && strstr(error.text, more));
-    oscore_keys_fini(&keys);
+    assert_int_equal(utimensat(AT_FDCWD, path, times, 0), 0);
 }
 
-static void a_bad_key_in_a_folder_stops_the_load(void **state)
+static void a_bad_key_in_a_listeners_folder_is_named_and_skipped(void **state)
 {
     (void)state;
     scratch_write("d/a.oscore", KEY_FOR("01"));
-    scratch_write("d/b.oscore", KEY_FOR("02"));
+    scratch_write("d/b.oscore", KEY_FOR("02") "recipient_id,hex,03\nnonsense\n");
     scratch_write("d/c.oscore", KEY_FOR("01"));
-    assert_folder_refused("d/a.oscore", "d/c.oscore");
-    scratch_write("d/c.oscore", "");
-    assert_folder_refused("d/c.oscore", "master_secret is missing");
+    scratch_write("d/e.oscore", "");
+    scratch_write("d/f.oscore", KEY_FOR("04"));
+    make_older("d/c.oscore");
+    struct oscore_keys keys = load_oscore("d");
+
+    assert_int_equal(keys.count, 2);
+    assert_string_equal(keys.items[0].path, "d/c.oscore");
+    assert_string_equal(keys.items[1].path, "d/f.oscore");
+    assert_int_equal(keys.fault_count, 3);
+    assert_non_null(strstr(keys.faults[0], "d/b.oscore:5: expected"));
+    assert_non_null(strstr(keys.faults[1], "d/e.oscore: master_secret is missing"));
+    assert_non_null(strstr(keys.faults[2], "d/a.oscore: it and d/c.oscore both have the same"));
+    oscore_keys_fini(&keys);
+}
+
+static void a_bad_key_elsewhere_stops_the_load(void **state)
+{
+    struct oscore_keys device = { .for_upstream = true };
+    struct error error;
+
+    (void)state;
+    scratch_write("a", KEY_FOR("01"));
+    scratch_write("b", KEY_FOR("01"));
+    scratch_write("d/e.oscore", "");
+    struct oscore_keys keys = load_oscore("a");
+
+    assert_false(oscore_keys_load(&keys, "b", &error));
+    assert_non_null(strstr(error.text, "both have the same recipient_id"));
+    assert_false(oscore_keys_load(&device, "d", &error));
+    oscore_keys_fini(&keys);
+    oscore_keys_fini(&device);
+}
+
+static void a_bad_line_of_psks_in_a_folder_is_skipped_alone(void **state)
+{
+    struct psk_keys keys = { 0 };
+    struct error error;
+
+    (void)state;
+    scratch_write("d/all.psk", "a:00\nb:0\nc:000102030405060708090a0b0c0d0e0f\n");
+    assert_true(psk_keys_load(&keys, "d", &error));
+    assert_true(keys.count == 2 && keys.fault_count == 1 && strstr(keys.faults[0], "all.psk:2"));
+    assert_true(psk_keys_find(&keys, "a")->flags.is_short);
+    assert_false(psk_keys_find(&keys, "c")->flags.is_short);
+    psk_keys_fini(&keys);
+}
+
+static void more_faults_than_are_kept_are_counted(void **state)
+{
+    char name[32];
+
+    (void)state;
+    for (unsigned i = 0; i < KEY_FAULTS_KEPT + 3; i++) {
+        text_format(name, sizeof name, "d/%u.oscore", i);
+        scratch_write(name, "");
+    }
+    struct oscore_keys keys = load_oscore("d");
+
+    assert_int_equal(keys.fault_count, KEY_FAULTS_KEPT + 3);
+    oscore_keys_fini(&keys);
+}
+
+static void keys_that_their_files_no_longer_hold_are_revoked(void **state)
+{
+    struct psk_keys keys = { 0 }, fresh = { 0 };
+    struct error error;
+
+    (void)state;
+    scratch_write("all", "kept:01\nremoved:02\nchanged:03\n");
+    scratch_write("deleted", "deleted:04\n");
+    scratch_write("d/emptied.psk", "emptied:05\n");
+    scratch_write("d/moved.psk", "moved:06\n");
+    assert_true(psk_keys_load(&keys, "all", &error) && psk_keys_load(&keys, "deleted", &error) &&
+                psk_keys_load(&keys, "d", &error));
+    scratch_write("all", "nonsense\nkept:01\nchanged:33\nnew:07\n");
+    scratch_write("d/emptied.psk", "");
+    assert_int_equal(remove("deleted") | rename("d/moved.psk", "d/elsewhere.psk"), 0);
+
+    assert_int_equal(key_set_revoke_removed(&keys.set, &fresh.set), 4);
+    assert_true(psk_keys_find(&keys, "kept") && psk_keys_find(&keys, "moved"));
+    assert_false(psk_keys_find(&keys, "removed") || psk_keys_find(&keys, "changed") ||
+                 psk_keys_find(&keys, "deleted") || psk_keys_find(&keys, "emptied"));
+    psk_keys_fini(&keys);
+    psk_keys_fini(&fresh);
 }
 
 static void ten_thousand_keys_load(void **state)
@@ -225,7 +305,11 @@ int main(void)
         scratch_test(mistakes_are_named_without_the_secret),
         scratch_test(a_folder_may_hold_other_things),
         scratch_test(an_empty_folder_is_not_the_same_as_none),
-        scratch_test(a_bad_key_in_a_folder_stops_the_load),
+        scratch_test(a_bad_key_in_a_listeners_folder_is_named_and_skipped),
+        scratch_test(a_bad_key_elsewhere_stops_the_load),
+        scratch_test(a_bad_line_of_psks_in_a_folder_is_skipped_alone),
+        scratch_test(more_faults_than_are_kept_are_counted),
+        scratch_test(keys_that_their_files_no_longer_hold_are_revoked),
         scratch_test_in_memory(ten_thousand_keys_load),
         scratch_test_in_memory(a_credential_outlives_a_reboot_though_it_is_in_memory),
     };

@@ -8,6 +8,7 @@
 #include "daemon/base/loop.h"
 #include "daemon/control/statistics.h"
 #include "daemon/control/varlink/answer.h"
+#include "daemon/control/varlink/key_report.h"
 #include "daemon/text/types.h"
 
 enum { CACHE_PAGE_BYTES = 64 * 1024 };
@@ -121,13 +122,16 @@ json_object *report_status(const struct service *service)
 {
     const struct config *config = resolver_get_config(service->resolver);
     json_object *out = json_object_new_object();
+    struct user user;
 
+    user_get_own(&user);
     json_add_text(out, "version", DOCD_VERSION);
     json_add_int(out, "pid", (uint64_t)getpid());
     json_add_int(out, "uptimeSeconds", (now_ms() - service->started_ms) / 1000);
     add_path(out, "configFile", config->path);
     json_add_text(out, "logLevel", log_level_to_text(log_get_level()));
     json_add_int(out, "timeoutMs", config->resolver.timeout_ms);
+    json_add(out, "keys", key_report(config, &user));
     json_add(out, "oscoreState", describe_state(&config->resolver.state));
     json_add(out, "upstreams", each_upstream(service->resolver, describe_upstream));
     json_add(out, "listeners", describe_listeners(service, config));
