@@ -15,6 +15,7 @@ enum verdict {
 struct doctor {
     bool as_json;
     enum exit_code code;
+    size_t finding_count;
     const char *check; /* the one that is running */
 
     struct asker daemon;   /* its status is NULL if it does not answer */

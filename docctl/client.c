@@ -77,7 +77,7 @@ static void explain_error(struct client *client, json_object *reply)
     } else if (json_text_is(reply, "error", "org.varlink.service.InvalidParameter")) {
         fail(&client->error, "docd does not accept that %s", field(parameters, "parameter"));
     } else if (json_text_is(reply, "error", "io.docd.ReloadFailed")) {
-        fail(&client->error, "%s; the old configuration stays in force",
+        fail(&client->error, "%s; the old configuration stays in force, but for removed keys",
              field(parameters, "reason"));
     } else {
         client->code = EXIT_NO_ANSWER;

@@ -18,10 +18,11 @@ _docctl_value() {
             [[ -d $folder ]] && folder=${folder%/} && choices+=" ${folder#/run/docd-}"
         done
         ;;
-    --oscore | --edhoc | --group | --psk | --ca | --certificate | --private-key | --gateway)
+    --oscore | --edhoc | --group | --psk | --ca | --certificate | --private-key | --gateway | --public)
         compopt -o default 2>/dev/null
         ;;
-    --state-directory) compopt -o dirnames 2>/dev/null ;;
+    --kind) choices='edhoc oscore psk' ;;
+    --state-directory | --folder) compopt -o dirnames 2>/dev/null ;;
     --address | --bootstrap | --timeout | --proxy) ;;
     *) return 1 ;;
     esac
@@ -32,7 +33,7 @@ _docctl_value() {
 _docctl() {
     local typed=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local verbs='query status statistics show-cache flush-caches monitor log-level reload doctor
-                 keygen discover'
+                 keygen device gateway-key discover'
     local connection='--oscore --edhoc --group --psk --ca --certificate --private-key --address
                       --bootstrap --timeout'
     local flags='--instance --help --version' choices='' verb='' i
@@ -58,6 +59,14 @@ _docctl() {
     log-level)
         flags+=' --json'
         [[ $previous == log-level ]] && choices='err warning notice info debug'
+        ;;
+    device)
+        flags+=' --c-header --gateway --kind --public --folder'
+        [[ $previous == device ]] && choices='add revoke init'
+        ;;
+    gateway-key)
+        flags+=' --folder'
+        [[ $previous == gateway-key ]] && choices='rotate retire'
         ;;
     keygen)
         flags+=' --c-header --gateway'

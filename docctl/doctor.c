@@ -39,6 +39,7 @@ void finding(struct doctor *doctor, enum verdict verdict, const char *fix, const
     json_add_text(out, "verdict", verdicts[verdict].name);
     json_add_text(out, "message", message);
     json_add_text(out, "fix", fix);
+    doctor->finding_count++;
     doctor->code = worse(doctor->code, verdicts[verdict].code);
     if (doctor->as_json)
         doctor->code = worse(doctor->code, print_json(out));

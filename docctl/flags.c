@@ -22,6 +22,11 @@ static const struct flag flags[] = {
       "Write the device's OSCORE or EDHOC key as C" },
     { "--gateway", 0, "PATH", FLAGS_KEYGEN, NO_SETTING,
       "For edhoc and group: join the gateway with this key" },
+    { "--kind", 0, "KIND", FLAGS_DEVICE, NO_SETTING, "edhoc (the default), oscore or psk" },
+    { "--public", 0, "FILE", FLAGS_DEVICE, NO_SETTING,
+      "The public half that a device made, or a folder of them" },
+    { "--folder", 0, "DIR", FLAGS_FOLDER, NO_SETTING,
+      "The folder of keys (default: docd's first)" },
 
     { "--oscore", 0, "FILE", FLAGS_CONNECTION, "Upstream", "OSCORE", "The device's OSCORE key" },
     { "--edhoc", 0, "FILE", FLAGS_CONNECTION, "Upstream", "EDHOC", "The device's EDHOC key" },

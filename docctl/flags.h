@@ -12,6 +12,8 @@ enum flag_group {
     FLAGS_KEYGEN = 1 << 3,
     FLAGS_CONNECTION = 1 << 4, /* where a server is, and its keys */
     FLAGS_EXCHANGE = 1 << 5,   /* how questions are put to it */
+    FLAGS_DEVICE = 1 << 6,
+    FLAGS_FOLDER = 1 << 7,
 };
 
 struct flag {

@@ -40,6 +40,11 @@ const struct instance *instance_get(void)
     return &selected;
 }
 
+void instance_restore(const struct instance *instance)
+{
+    selected = *instance;
+}
+
 struct config *instance_load_config(const char *path, struct error *error)
 {
     int level = log_get_level();

@@ -14,9 +14,11 @@ struct instance {
     char state_directory[128]; /* unless its configuration says otherwise */
 };
 
-/* name may be NULL. Call it once, before the others. */
+/* name may be NULL. Call it before the others. */
 bool instance_select(const char *name, struct error *error);
 const struct instance *instance_get(void);
+/* Selects a copy of what instance_get gave earlier. */
+void instance_restore(const struct instance *instance);
 
 /* Reads a configuration as the daemon would under systemd. NULL for path: the instance's own. */
 struct config *instance_load_config(const char *path, struct error *error);

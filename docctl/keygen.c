@@ -1,13 +1,16 @@
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "docctl/keygen.h"
+#include "docctl/new_files.h"
+#include "docctl/setup.h"
 #include "docctl/verbs.h"
 
-enum { SECRET_LEN = 16, DEVICE_ID_LEN = 4 };
+enum { SECRET_LEN = 16 };
 
-static void append(struct new_file *file, const char *text)
+static void append(struct key_text *file, const char *text)
 {
     size_t len = strlen(file->text);
 
@@ -15,7 +18,7 @@ static void append(struct new_file *file, const char *text)
 }
 
 /* Each byte has `prefix` before it. */
-static void append_hex(struct new_file *file, const char *prefix, const uint8_t *bytes, size_t len)
+static void append_hex(struct key_text *file, const char *prefix, const uint8_t *bytes, size_t len)
 {
     char digits[8];
 
@@ -57,36 +60,34 @@ void keygen_end_header(struct pair *pair)
     append(&pair->files[DEVICE], "};\n");
 }
 
-static void write_oscore_end(struct new_file *file, const uint8_t *secret, const uint8_t *id,
+static void write_oscore_end(struct key_text *file, const uint8_t *secret, const uint8_t *id,
                              bool is_device)
 {
     append(file, "master_secret,hex,\"");
     append_hex(file, "", secret, SECRET_LEN);
     append(file, "\"\nsender_id,hex,\"");
-    append_hex(file, "", id, is_device ? DEVICE_ID_LEN : 0);
+    append_hex(file, "", id, is_device ? KEY_ID_LEN : 0);
     append(file, "\"\nrecipient_id,hex,\"");
-    append_hex(file, "", id, is_device ? 0 : DEVICE_ID_LEN);
+    append_hex(file, "", id, is_device ? 0 : KEY_ID_LEN);
     append(file, "\"\n");
 }
 
-/* Only the device's ID travels. It is random, so that a gateway can tell its devices apart. */
+/* Only the device's ID travels. */
 static bool keygen_oscore(struct pair *pair, struct error *error)
 {
     uint8_t secret[SECRET_LEN];
-    uint8_t id[DEVICE_ID_LEN];
 
     (void)error;
     random_bytes(secret, sizeof secret);
-    random_bytes(id, sizeof id);
-    write_oscore_end(&pair->files[GATEWAY], secret, id, false);
+    write_oscore_end(&pair->files[GATEWAY], secret, pair->id, false);
     if (pair->as_header) {
         keygen_begin_header(pair, "OSCORE", "doc_key");
         keygen_add_member(pair, "master_secret", secret, sizeof secret);
-        keygen_add_member(pair, "sender_id", id, sizeof id);
+        keygen_add_member(pair, "sender_id", pair->id, sizeof pair->id);
         keygen_add_member(pair, "recipient_id", NULL, 0);
         keygen_end_header(pair);
     } else {
-        write_oscore_end(&pair->files[DEVICE], secret, id, true);
+        write_oscore_end(&pair->files[DEVICE], secret, pair->id, true);
     }
     explicit_bzero(secret, sizeof secret);
     return true;
@@ -98,7 +99,7 @@ static bool keygen_psk(struct pair *pair, struct error *error)
 
     (void)error;
     random_bytes(secret, sizeof secret);
-    for (size_t i = 0; i < COUNT_OF(pair->files); i++) {
+    for (size_t i = DEVICE; i <= GATEWAY; i++) {
         text_format(pair->files[i].text, sizeof pair->files[i].text, "%s:", pair->name);
         append_hex(&pair->files[i], "", secret, sizeof secret);
         append(&pair->files[i], "\n");
@@ -107,18 +108,14 @@ static bool keygen_psk(struct pair *pair, struct error *error)
     return true;
 }
 
-static const struct kind {
-    const char *name, *setting, *destination;
-    bool (*write)(struct pair *pair, struct error *error);
-    bool has_header, joins_gateway;
-} kinds[] = {
+static const struct keygen_kind kinds[] = {
     { "oscore", "OSCORE", "move it to one device", keygen_oscore, true, false },
     { "psk", "PSK", "move it to one device", keygen_psk, false, false },
     { "edhoc", "EDHOC", "move it to one device", keygen_edhoc, true, true },
     { "group", "Group", "copy it to each member", keygen_group, false, true },
 };
 
-static const struct kind *find_kind(const char *name)
+const struct keygen_kind *keygen_find_kind(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcasecmp(kinds[i].name, name) == 0)
@@ -135,7 +132,34 @@ static bool is_key_name(const char *name)
     return *name && strlen(name) <= KEY_NAME_MAX;
 }
 
-static void print_advice(const struct pair *pair, const struct kind *kind)
+bool keygen_check_name(const char *name, struct error *error)
+{
+    return is_key_name(name) ||
+           fail(error,
+                "\"%.80s\": a key's name has up to %d letters, digits and ._-@: and starts with a "
+                "letter or a digit",
+                name, KEY_NAME_MAX);
+}
+
+bool keygen_place(struct pair *pair, const char *stem, const char *kind, struct error *error)
+{
+    const char *slash = strrchr(stem, '/');
+
+    pair->name = slash ? slash + 1 : stem;
+    if (!keygen_check_name(pair->name, error))
+        return false;
+    if (strlen(stem) > PATH_MAX / 2)
+        return fail(error, "the path is too long");
+    text_format(pair->folder, sizeof pair->folder, "%.*s.", (int)(pair->name - stem), stem);
+    if (pair->name > stem + 1)
+        pair->folder[pair->name - stem - 1] = '\0';
+    text_format(pair->files[DEVICE].path, PATH_MAX, "%s.device.%s", stem,
+                pair->as_header ? "h" : kind);
+    text_format(pair->files[GATEWAY].path, PATH_MAX, "%s.gateway.%s", stem, kind);
+    return true;
+}
+
+static void print_advice(const struct pair *pair, const struct keygen_kind *kind)
 {
     if (pair->adopted[0])
         printf("Used the gateway key of %s.\n", pair->adopted);
@@ -148,20 +172,38 @@ static void print_advice(const struct pair *pair, const struct kind *kind)
         printf("Wrote %s: move it to the gateway, and name it or its folder in %s= under "
                "[Listen].\n",
                pair->files[GATEWAY].path, kind->setting);
+    if (pair->files[GATEWAY_OWN].text[0])
+        printf("Wrote %s, the gateway's private key: move it to the same folder.\n",
+               pair->files[GATEWAY_OWN].path);
 }
 
-static enum exit_code make_pair(struct pair *pair, const struct kind *kind, const char *stem)
+/* What root puts into docd's folders is for docd to read, but for a device's key on its gateway. */
+static bool write_files(const struct pair *pair, struct error *error)
+{
+    struct user reader;
+    enum folder_use use = geteuid() == 0 ? setup_find_use(pair->folder, &reader) : FOLDER_UNRELATED;
+    struct new_files files;
+    bool ok = true;
+
+    new_files_begin(&files);
+    for (size_t i = 0; ok && i < PAIR_FILES; i++) {
+        bool is_for_docd =
+            i == DEVICE ? use == FOLDER_OF_DOCD && !pair->as_header : use != FOLDER_UNRELATED;
+
+        if (pair->files[i].text[0])
+            ok = new_files_add(&files, pair->files[i].path, pair->files[i].text,
+                               access_for(is_for_docd ? &reader : NULL), error);
+    }
+    return new_files_end(&files, ok, error);
+}
+
+static enum exit_code make_pair(struct pair *pair, const struct keygen_kind *kind, const char *stem)
 {
     struct error error;
 
-    text_format(pair->folder, sizeof pair->folder, "%.*s.", (int)(pair->name - stem), stem);
-    if (pair->name > stem + 1)
-        pair->folder[pair->name - stem - 1] = '\0';
-    text_format(pair->files[DEVICE].path, PATH_MAX, "%s.device.%s", stem,
-                pair->as_header ? "h" : kind->name);
-    text_format(pair->files[GATEWAY].path, PATH_MAX, "%s.gateway.%s", stem, kind->name);
-    if (!kind->write(pair, &error) ||
-        !new_files_create(pair->files, pair->files[GATEWAY].text[0] ? 2 : 1, pair->folder, &error))
+    random_bytes(pair->id, sizeof pair->id);
+    if (!keygen_place(pair, stem, kind->name, &error) || !kind->write(pair, &error) ||
+        !write_files(pair, &error))
         return complain(EXIT_USAGE, "%s", error.text);
     print_advice(pair, kind);
     return EXIT_OK;
@@ -169,11 +211,8 @@ static enum exit_code make_pair(struct pair *pair, const struct kind *kind, cons
 
 static enum exit_code run(const struct command *command)
 {
-    const struct kind *kind = find_kind(command->words[0]);
-    const char *stem = command->words[1];
-    const char *slash = strrchr(stem, '/');
-    struct pair pair = { .name = slash ? slash + 1 : stem,
-                         .as_header = command_flag(command, "--c-header"),
+    const struct keygen_kind *kind = keygen_find_kind(command->words[0]);
+    struct pair pair = { .as_header = command_flag(command, "--c-header"),
                          .gateway = command_flag(command, "--gateway") };
 
     if (!kind)
@@ -183,12 +222,7 @@ static enum exit_code run(const struct command *command)
         return complain(EXIT_USAGE, "--c-header is for OSCORE and EDHOC keys");
     if (pair.gateway && !kind->joins_gateway)
         return complain(EXIT_USAGE, "--gateway is for EDHOC and group keys");
-    if (!is_key_name(pair.name) || strlen(stem) > PATH_MAX / 2)
-        return complain(EXIT_USAGE,
-                        "a key's name has up to %d letters, digits and ._-@: and "
-                        "starts with a letter or a digit",
-                        KEY_NAME_MAX);
-    enum exit_code code = make_pair(&pair, kind, stem);
+    enum exit_code code = make_pair(&pair, kind, command->words[1]);
     explicit_bzero(&pair, sizeof pair);
     return code;
 }
@@ -197,8 +231,8 @@ const struct verb verb_keygen = {
     .name = "keygen",
     .arguments = " KIND NAME",
     .summary = "Make a key for one device and its gateway",
-    .help = "Writes NAME.device.KIND and NAME.gateway.KIND, which only you can read, and never\n"
-            "overwrites a file. NAME may start with a folder. Make a key for each device.\n\n"
+    .help = "Writes NAME.device.KIND and NAME.gateway.KIND, and never overwrites a file. NAME\n"
+            "may start with a folder. On a gateway, \"docctl device add\" does more for you.\n\n"
             "  oscore   For coap://. The fewest bytes, and no handshake. Needs a disk.\n"
             "  psk      For coaps://. Works on a read-only device.\n"
             "  edhoc    For coap://. Forward secrecy; needs neither a disk nor a clock. Keys\n"

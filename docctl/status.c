@@ -53,6 +53,16 @@ static void print_listener(json_object *listener)
     print_last_error(listener);
 }
 
+static void print_skipped(json_object *keys)
+{
+    json_object *first = json_at(json_get(keys, "skipped"), 0);
+
+    if (first)
+        printf("  Bad keys:    %s%" PRId64 " skipped%s, the first: %s\n", style(STYLE_BAD),
+               json_get_int(keys, "skippedCount"), style(STYLE_PLAIN),
+               json_object_get_string(first));
+}
+
 static enum exit_code print_status(json_object *status)
 {
     json_object *listeners = json_get(status, "listeners");
@@ -63,6 +73,7 @@ static enum exit_code print_status(json_object *status)
            field(status, "version"), style(STYLE_PLAIN), json_get_int(status, "pid"),
            duration_text(json_get_int(status, "uptimeSeconds"), uptime));
     printf("  Config:      %s\n", field(status, "configFile"));
+    print_skipped(json_get(status, "keys"));
     for (size_t i = 0; i < json_count(listeners); i++)
         print_listener(json_at(listeners, i));
     for (size_t i = 0; i < json_count(upstreams); i++)

@@ -16,11 +16,11 @@ struct reservation {
     char name[STATE_NAME_LEN + 1];
     unsigned instance;
     bool key_is_volatile;
-    const char *key_path; /* NULL if no other counter is to be looked for; see rivals.h */
-    bool marks_key;
     uint32_t wanted;
     uint64_t known_end;     /* of our last reservation, or 0 */
     bool only_if_overtaken; /* reserve nothing unless another process has since then */
+    const char *key_path;   /* NULL if no other counter is to be looked for; see rivals.h */
+    bool marks_key;
 
     /* The result. The numbers from start up to end are ours alone. */
     bool ok, was_missing;

@@ -200,6 +200,11 @@ bool user_find(struct user *user, const char *name, struct error *error)
     return strcmp(name, "docd") == 0 || fail(error, "no such user");
 }
 
+void user_get_own(struct user *user)
+{
+    memset(user, 0, sizeof *user);
+}
+
 const struct quic *quic_load(struct error *error)
 {
     if (!&docd_quic)
