@@ -1,10 +1,10 @@
 #include "daemon/net/tls_client.h"
 
 #include <openssl/x509v3.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/keys/tls_policy.h"
+#include "daemon/net/system_trust.h"
 
 static int psk_slot(void)
 {
@@ -36,13 +36,6 @@ static bool use_psk(SSL_CTX *ctx, struct psk *psk, struct error *error)
     return true;
 }
 
-/* The folder is searched by hash when needed; the bundle would be parsed whole, on the loop. */
-static bool trust_system(SSL_CTX *ctx)
-{
-    return SSL_CTX_set_default_verify_dir(ctx) == 1 &&
-           (!getenv(X509_get_default_cert_file_env()) || SSL_CTX_set_default_verify_file(ctx) == 1);
-}
-
 static bool expect_host(X509_VERIFY_PARAM *param, const struct uri *uri)
 {
     const struct address *address = &uri->address;
@@ -64,7 +57,7 @@ static bool use_certificates(SSL_CTX *ctx, const struct uri *uri,
 {
     if (!credentials_apply(credentials, ctx, error))
         return false;
-    if (!credentials->authorities && !trust_system(ctx))
+    if (!credentials->authorities && !system_trust_apply(ctx))
         return tls_fail(error, "cannot use the system's certificate authorities");
     return expect_host(SSL_CTX_get0_param(ctx), uri) ||
            tls_fail(error, "cannot check certificates against this host name");

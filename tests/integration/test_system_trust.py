@@ -1,0 +1,46 @@
+"""Without CA=, docd trusts the authorities that `openssl verify` trusts."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from rig import Authority, free_port, namespaces, program, require_program, run
+
+
+@pytest.mark.namespaces
+def test_the_bundle_and_the_folder_each_count(lab, tmp_path):
+    openssl = require_program("openssl")
+    authority, stranger = Authority(tmp_path / "ca"), Authority(tmp_path / "other", "other")
+    namesake = Authority(tmp_path / "namesake")
+    issued = authority.issue("127.0.0.1")
+    dns = lab.dns_server("a.test. 60 A 192.0.2.1")
+    uris = [f"{scheme}://127.0.0.1:{free_port()}" for scheme in ("dtls", "coaps")]
+    keys = f"Certificate={issued.certificate}\nPrivateKey={issued.private_key}\n"
+    lab.docd(f"[Upstream]\nURI={dns.uri}\n" + "".join(f"[Listen]\nURI={u}\n{keys}" for u in uris))
+
+    home = Path(re.search('"(.*)"', run(openssl, "version", "-d", check=True).stdout)[1])
+    hashed = run(openssl, "x509", "-hash", "-noout", "-in", authority.path).stdout.strip()
+    namespaces.empty_folder(home)
+    (home / "certs").mkdir()
+
+    def is_trusted():
+        verdict = run(openssl, "verify", issued.certificate).returncode == 0
+        for uri in uris:
+            result = run(program("docctl"), "query", f"@{uri}", "a.test", "-4")
+            assert (result.returncode == 0) == verdict, result.stdout + result.stderr
+        return verdict
+
+    def write_bundle(*authorities):
+        (home / "cert.pem").write_text(
+            "# A comment\n".join(a.path.read_text() for a in authorities)
+        )
+
+    assert not is_trusted()
+    write_bundle(stranger, authority, authority)
+    assert is_trusted()
+    write_bundle(stranger, namesake)
+    assert not is_trusted()
+    write_bundle(stranger)
+    (home / f"certs/{hashed}.0").write_text(authority.path.read_text())
+    assert is_trusted()
