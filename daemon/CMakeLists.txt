@@ -1,14 +1,21 @@
 find_package(PkgConfig REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET
-                  libcoap-3-openssl libcares libcbor libsystemd json-c)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libcares libcbor libsystemd json-c)
+
+# Built by Autotools, libcoap installs a pkg-config file; built by CMake, a package of that kind.
+pkg_check_modules(COAP IMPORTED_TARGET libcoap-3-openssl)
+set(coap PkgConfig::COAP)
+if(NOT COAP_FOUND)
+  find_package(libcoap 4.3 CONFIG REQUIRED)
+  set(coap libcoap::coap-3)
+endif()
 
 # Everything but the two main programs, which share it with the unit tests.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|net/quic/module/.*)$")
 add_library(daemon STATIC ${sources})
-target_link_libraries(daemon PUBLIC doc PkgConfig::DEPS OpenSSL::SSL Threads::Threads)
+target_link_libraries(daemon PUBLIC doc ${coap} PkgConfig::DEPS OpenSSL::SSL Threads::Threads)
 
 file(RELATIVE_PATH from_sbin ${CMAKE_INSTALL_FULL_SBINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
