@@ -60,6 +60,9 @@ struct call *call_new(struct gateway *gateway, const struct inbound *request,
         .config = client->group ? config_ref(gateway->listener.config->owner) : NULL,
     };
     call->retry.is_proxied = doc_coap_find(&request->message, DOC_COAP_HOP_LIMIT, &hop_limit);
+    call->client.account =
+        client->device ? account_of_key(client->device->key.path) : client->peer.account;
+    account_note_request(call->client.account, &client->peer.udp.remote, request->len);
     device_ref(client->device);
     LIST_INSERT_HEAD(&gateway->calls, call, link);
     call->counts->total++;
@@ -75,6 +78,7 @@ void call_postpone(struct call *call)
 
 void call_finish(struct call *call, uint8_t *message, size_t len)
 {
+    account_note_response(call->client.account, len);
     exchange_finish(call->exchange, message, len);
     retries_forget(call);
     lookup_cancel(&call->lookup);
@@ -110,6 +114,7 @@ static void fail_unprotected(struct call *call)
     uint8_t out[MESSAGE_MAX];
 
     call->gateway->listener.refused++;
+    account_note_refusal(call->client.account);
     call_finish(call, out, doc_response_write(&error, &call->client.header, NULL, out, sizeof out));
 }
 
@@ -204,7 +209,10 @@ bool call_may_send(const struct call *call, const struct doc_response *response)
 
 void call_respond(struct call *call, const struct doc_response *response)
 {
-    call->gateway->listener.refused += DOC_COAP_CLASS(response->code) > 2;
+    if (DOC_COAP_CLASS(response->code) > 2) {
+        call->gateway->listener.refused++;
+        account_note_refusal(call->client.account);
+    }
     if (call_may_send(call, response))
         send_response(call, response);
     else

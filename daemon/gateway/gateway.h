@@ -7,6 +7,7 @@
 #include "daemon/gateway/proxy/cache.h"
 #include "daemon/gateway/sessions.h"
 #include "daemon/gateway/transfers.h"
+#include "daemon/listen/accounts.h"
 #include "daemon/listen/listener.h"
 
 enum { CLIENT_SLOTS = 1024 };
@@ -51,6 +52,7 @@ struct client {
     struct device *device;             /* NULL without OSCORE */
     struct doc_oscore_binding binding; /* with OSCORE */
     uint64_t id;                       /* of the device, or else of the peer */
+    struct account *account;           /* set by call_new; NULL if the client has no name */
 
     /* For a deterministic request. `device` then stands for the whole group. */
     const struct doc_group *group;

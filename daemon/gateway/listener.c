@@ -9,7 +9,7 @@
 static void send_message(void *user, const struct peer *peer, const uint8_t *message, size_t len)
 {
     struct gateway *gateway = user;
-    struct dtls_peer secure = { peer->udp, peer->session, peer->authenticated };
+    struct dtls_peer secure = { .udp = peer->udp, .session = peer->session };
 
     if (gateway->dtls)
         dtls_server_send(gateway->dtls, &secure, message, len);
@@ -33,7 +33,8 @@ static void on_datagram(void *user, const struct udp_peer *from, uint8_t *datagr
 static void on_record(void *user, const struct dtls_peer *from, uint8_t *record, size_t len)
 {
     struct gateway *gateway = user;
-    struct peer peer = { from->udp, from->session, from->authenticated };
+    struct peer peer = { from->udp, from->session, from->authenticated,
+                         account_of_peer(from->name, from->has_psk) };
 
     message_layer_receive(gateway->messages, &peer, record, len);
 }

@@ -14,8 +14,9 @@ enum { MESSAGE_MAX = 1400 };
 
 struct peer {
     struct udp_peer udp;
-    uint64_t session;   /* of DTLS; 0 over plain UDP */
-    bool authenticated; /* by DTLS */
+    uint64_t session;        /* of DTLS; 0 over plain UDP */
+    bool authenticated;      /* by DTLS */
+    struct account *account; /* of that key or certificate, or NULL */
 };
 
 /* A request that is not a duplicate. Valid during the callback only. */

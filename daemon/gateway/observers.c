@@ -90,6 +90,7 @@ static void notify(struct observer *observer, const struct doc_representation *c
 
     size_t len = client_write(&observer->client, &response, piv, out);
 
+    account_note_response(observer->client.account, len);
     if (len > 0)
         confirmation_start(gateway->messages, &observer->client.peer, out, len, on_confirmed,
                            observer, &observer->confirmation);

@@ -76,6 +76,7 @@ static void ask(struct call *call)
 
     struct query query = question_to_query(&call->question, call->client.id);
 
+    account_note_query(call->client.account);
     query.on_answer = on_answer;
     query.user = call;
     call_postpone(call);

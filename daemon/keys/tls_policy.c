@@ -1,6 +1,7 @@
 #include "daemon/keys/tls_policy.h"
 
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 #include <time.h>
 
 #include "daemon/format/dtls_record.h"
@@ -113,6 +114,25 @@ void tls_explain_certificate(int code, const char *host, struct error *error)
     default:
         fail(error, "the certificate was refused: %s", reason);
     }
+}
+
+void tls_certificate_name(const X509 *certificate, char *out, size_t cap)
+{
+    if (X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, out,
+                                  (int)cap) > 0)
+        return;
+
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+
+    out[0] = '\0';
+    for (int i = 0; !out[0] && i < sk_GENERAL_NAME_num(names); i++) {
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
+
+        if (name->type == GEN_DNS)
+            text_format(out, cap, "%.*s", ASN1_STRING_length(name->d.dNSName),
+                        (const char *)ASN1_STRING_get0_data(name->d.dNSName));
+    }
+    GENERAL_NAMES_free(names);
 }
 
 bool tls_fail(struct error *error, const char *what)

@@ -19,6 +19,9 @@ bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len);
  */
 void tls_explain_certificate(int code, const char *host, struct error *error);
 
+/* Its common name, or else its first DNS name, or else "". */
+void tls_certificate_name(const X509 *certificate, char *out, size_t cap);
+
 /* Fails with `what` and the reason from OpenSSL's error queue, which it empties. */
 bool tls_fail(struct error *error, const char *what);
 

@@ -26,6 +26,16 @@ struct account *account_of_name(const char *name);
 /* The device of devices/sensor.gateway.oscore, or of sensor.psk, is "sensor". */
 struct account *account_of_key(const char *path);
 
+/* Of a (D)TLS client, by its PSK's identity or its certificate's name. NULL for "". */
+static inline struct account *account_of_peer(const char *name, bool has_psk)
+{
+    struct account *account = name[0] ? account_of_name(name) : NULL;
+
+    if (account)
+        account->has_key_file |= has_psk;
+    return account;
+}
+
 /* In the order of their opening; NULL past the last. */
 struct account *account_at(size_t index);
 void accounts_free(void);

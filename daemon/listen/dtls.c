@@ -32,7 +32,8 @@ static void send_reply(struct dns_endpoint *endpoint, const struct dns_origin *t
 static void on_record(void *user, const struct dtls_peer *peer, uint8_t *record, size_t len)
 {
     struct dns_origin from = { peer->udp, peer->session, .is_datagram = true,
-                               .authenticated = peer->authenticated };
+                               .authenticated = peer->authenticated,
+                               .account = account_of_peer(peer->name, peer->has_psk) };
 
     dns_endpoint_take(user, &from, record, len);
 }

@@ -58,8 +58,10 @@ static void reply(struct dns_request *request, const struct answer *answer)
 
     if (transport->is_encrypted && (client->is_padded || transport->always_pads))
         len = edns_pad(out, len, room, EDNS_RESPONSE_BLOCK);
-    if (len <= room)
+    if (len <= room) {
+        account_note_response(request->origin.account, len);
         transport->send(endpoint, &request->origin, out, len);
+    }
     recycle(request);
 }
 
@@ -108,6 +110,7 @@ static void resolve(struct dns_request *request)
 
     LIST_INSERT_HEAD(&endpoint->open, request, link);
     query_set_client(&query, &request->origin.peer.remote);
+    account_note_query(request->origin.account);
     query.on_answer = on_answer;
     query.user = request;
     resolver_ask(endpoint->resolver, &query, &request->lookup);
@@ -133,6 +136,7 @@ static void serve(struct dns_request *request)
         client_query_refuse(&request->client, DOC_DNS_REFUSED, EDE_PROHIBITED);
     if (request->client.refusal != DOC_DNS_NOERROR) {
         endpoint->listener->refused++;
+        account_note_refusal(origin->account);
         reply(request, NULL);
     } else {
         resolve(request);
@@ -153,6 +157,7 @@ enum dns_intake dns_endpoint_take(struct dns_endpoint *endpoint, const struct dn
     request->is_in_table = false;
     request->endpoint = endpoint;
     request->origin = *from;
+    account_note_request(from->account, &from->peer.remote, len);
 
     struct dns_request *original = find_original(request);
 

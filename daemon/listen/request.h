@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/base/table.h"
+#include "daemon/listen/accounts.h"
 #include "daemon/listen/dns_message.h"
 #include "daemon/listen/listener.h"
 #include "daemon/net/udp_peer.h"
@@ -14,7 +15,8 @@ struct dns_origin {
     struct udp_peer peer;
     uint64_t tag; /* the DTLS session or the QUIC stream */
     bool is_datagram;
-    bool authenticated; /* if not, its address must be in Allow= */
+    bool authenticated;      /* if not, its address must be in Allow= */
+    struct account *account; /* of its key or certificate, or NULL */
 };
 
 struct dns_endpoint;

@@ -37,6 +37,7 @@ struct session {
     uint8_t key[ADDRESS_KEY_LEN];
     uint8_t client_random[SSL3_RANDOM_SIZE];
     uint64_t id, deadline_ms;
+    char name[PSK_IDENTITY_MAX + 1];
     enum rank rank; /* RANK_STRANGER until it is established */
     struct timer timer;
 };
@@ -212,8 +213,8 @@ static struct session *session_new(struct dtls_server *server)
 static void read_records(struct session *session)
 {
     const struct dtls_settings *settings = &session->server->settings;
-    struct dtls_peer peer = { session->pipe.peer, session->id,
-                              session->rank == RANK_AUTHENTICATED };
+    struct dtls_peer peer = { session->pipe.peer, session->id, session->rank == RANK_AUTHENTICATED,
+                              session->name, session->pipe.psk.key_len > 0 };
     uint8_t record[UDP_DATAGRAM_MAX];
     int len;
 
@@ -257,6 +258,11 @@ static void establish(struct session *session)
     session_free(pool_find(&server->established, &session->pipe.peer.remote));
     pool_leave(session);
     session->rank = rank_of(session);
+    if (session->pipe.psk.key_len > 0)
+        text_format(session->name, sizeof session->name, "%s", session->pipe.psk.identity);
+    else if (session->rank == RANK_AUTHENTICATED)
+        tls_certificate_name(SSL_get0_peer_certificate(session->ssl), session->name,
+                             sizeof session->name);
     make_room_for_session(server, session->rank);
     timer_fini(&session->timer);
     session->timer = (struct timer){ 0 };

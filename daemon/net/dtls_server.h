@@ -26,6 +26,9 @@ struct dtls_peer {
     struct udp_peer udp;
     uint64_t session;   /* never 0, and never used twice in this process */
     bool authenticated; /* by a PSK or a certificate */
+    /* The PSK's identity, the certificate's name, or "". Valid during the callback only. */
+    const char *name;
+    bool has_psk;
 };
 
 struct dtls_settings {
