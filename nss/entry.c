@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 
+#include "nss/environment.h"
 #include "nss/lookup.h"
 
 nss_gethostbyname_r _nss_doc_gethostbyname_r;
@@ -49,6 +50,7 @@ static enum lookup_result lookup_name(const char *name, const struct output *out
 
     if (!doc_host_request_by_name(&request, name, output->address_len))
         return LOOKUP_NO_NAME;
+    doc_host_request_set_overrides(&request, environment_overrides());
     return lookup(&request, output);
 }
 

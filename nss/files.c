@@ -8,11 +8,32 @@
 #include "nss/sources.h"
 #include "src/host/local.h"
 
+static void offer_text(struct doc_host_local *local, char *text, size_t len)
+{
+    struct doc_text rest = doc_text_clean(text, len);
+    struct doc_text line;
+
+    while (doc_text_next_line(&rest, &line) && doc_host_local_offer(local, line))
+        continue;
+}
+
+static bool offer_utf16(struct doc_host_local *local, char *utf16, size_t len)
+{
+    char *text = malloc(2 * len);
+
+    if (!text)
+        return false;
+    if (doc_text_from_utf16(text, utf16, &len))
+        offer_text(local, text, len);
+    free(text);
+    return true;
+}
+
 /* The file is read, not mapped, since an editor may cut it short. */
 static bool offer_lines(struct doc_host_local *local, FILE *file)
 {
     struct stat status;
-    struct doc_text line;
+    bool offered = true;
 
     if (fstat(fileno(file), &status) != 0 || status.st_size > DOC_HOSTS_FILE_MAX)
         return true;
@@ -20,12 +41,14 @@ static bool offer_lines(struct doc_host_local *local, FILE *file)
 
     if (!text)
         return false;
-    struct doc_text rest = doc_text_clean(text, fread(text, 1, (size_t)status.st_size, file));
+    size_t len = fread(text, 1, (size_t)status.st_size, file);
 
-    while (doc_text_next_line(&rest, &line) && doc_host_local_offer(local, line))
-        continue;
+    if (doc_text_is_utf16(text, len))
+        offered = offer_utf16(local, text, len);
+    else
+        offer_text(local, text, len);
     free(text);
-    return true;
+    return offered;
 }
 
 static bool offer_hosts_file(struct doc_host_local *local)

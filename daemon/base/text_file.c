@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "src/host/text.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 void text_file_close(struct text_file *file)
@@ -57,48 +59,23 @@ static bool read_all(struct text_file *file, int fd, struct error *error)
     return fail(error, "%s: the file is larger than %d MiB", file->path, TEXT_FILE_MAX >> 20);
 }
 
-static size_t put_utf8(char *out, uint32_t code)
-{
-    static const uint8_t lead[] = { 0x00, 0xc0, 0xe0, 0xf0 };
-    size_t more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-
-    for (size_t i = more; i > 0; i--, code >>= 6)
-        out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)(lead[more] | code);
-    return more + 1;
-}
-
-static uint32_t utf16_unit(const struct text_file *file, size_t pos)
-{
-    const uint8_t *bytes = (const uint8_t *)file->text;
-    size_t high = bytes[0] == 0xff;
-
-    return (uint32_t)bytes[pos + high] << 8 | bytes[pos + 1 - high];
-}
-
 static bool decode_utf16(struct text_file *file, struct error *error)
 {
-    size_t len = 0;
+    size_t len = file->len;
 
-    if (file->len < 2 ||
-        (memcmp(file->text, "\xff\xfe", 2) != 0 && memcmp(file->text, "\xfe\xff", 2) != 0))
+    if (!doc_text_is_utf16(file->text, len))
         return true;
-    if (file->len % 2)
-        return fail(error, "%s: the UTF-16 text is cut short; save it as UTF-8", file->path);
-    char *text = malloc(file->len * 2);
+    char *text = malloc(2 * len);
     if (!text)
         return fail(error, "%s: out of memory", file->path);
-    for (size_t pos = 2; pos < file->len; pos += 2) {
-        uint32_t code = utf16_unit(file, pos);
-
-        if ((code & 0xfc00) == 0xd800 && pos + 2 < file->len) {
-            pos += 2;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (utf16_unit(file, pos) & 0x3ff));
-        }
-        len += put_utf8(text + len, code);
+    if (doc_text_from_utf16(text, file->text, &len)) {
+        replace_text(file, text, len);
+        return true;
     }
-    replace_text(file, text, len);
-    return true;
+    fail(error, "%s: cannot read it as UTF-16 (%s); save it as UTF-8", file->path, strerror(errno));
+    explicit_bzero(text, 2 * len);
+    free(text);
+    return false;
 }
 
 /* The length of a character at `text` that shows as nothing or as a space, or 0. */

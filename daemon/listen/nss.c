@@ -118,6 +118,7 @@ static void ask(struct connection *connection)
         .name = by_name ? (const char *)request->data : NULL,
         .address = by_name ? NULL : request->data,
         .family = address_len == 4 ? AF_INET : AF_INET6,
+        .overrides = doc_host_request_overrides(request),
         .client = (uint64_t)connection->uid + 1,
         .on_result = on_result,
         .user = connection,

@@ -1,5 +1,6 @@
 /* The way of a question: local names, the cache, then an upstream. */
 #include "daemon/base/log.h"
+#include "daemon/resolve/local.h"
 #include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
 
@@ -12,11 +13,12 @@ static bool is_family_off(const struct resolver *resolver, const struct query *q
            ((type == DOC_DNS_A && !settings->ipv4) || (type == DOC_DNS_AAAA && !settings->ipv6));
 }
 
-static void respond_empty(struct resolver *resolver, const struct query *query,
-                          const struct cache_key *key, enum doc_dns_rcode rcode)
+static void respond_no_data(struct resolver *resolver, const struct query *query,
+                            const struct cache_key *key, const char *withheld)
 {
-    respond(resolver, query,
-            empty_answer(key, rcode, (struct provenance){ .source = SOURCE_LOCAL }), 0);
+    struct provenance from = { .source = SOURCE_LOCAL, .withheld = withheld };
+
+    respond(resolver, query, empty_answer(key, DOC_DNS_NOERROR, from), 0);
 }
 
 static void respond_failure(struct resolver *resolver, const struct query *query,
@@ -24,6 +26,20 @@ static void respond_failure(struct resolver *resolver, const struct query *query
 {
     respond_stale_or(resolver, query, key, DOC_DNS_SERVFAIL,
                      (struct provenance){ SOURCE_LOCAL, .failure = failure, .reason = reason });
+}
+
+/* With nobody to ask, a local name has no other records. */
+static void respond_unrouted(struct resolver *resolver, const struct query *query,
+                             const struct cache_key *key)
+{
+    if (local_names_has(resolver->local, key->question.name, query->for_device))
+        respond_no_data(resolver, query, key, NULL);
+    else if (resolver->routes->count == 0)
+        respond_failure(resolver, query, key, FAILURE_NO_UPSTREAM, "no upstream is configured");
+    else
+        respond_failure(
+            resolver, query, key, FAILURE_NO_DOMAIN,
+            "no upstream is configured for this name: it is outside the Domains= of each");
 }
 
 static bool respond_if_just_failed(struct resolver *resolver, const struct pending_request *request)
@@ -68,17 +84,16 @@ static void ask_beyond_cache(struct resolver *resolver, const struct query *quer
                              const struct cache_key *key, const struct cache_entry *entry,
                              struct lookup **handle)
 {
-    struct route route = routes_find(resolver->routes, key->question.name);
+    struct route route = routes_find_for(resolver->routes, &key->question);
     struct pending_request request = { query, key, route.servers,
                                        may_serve_stale(resolver, entry, query->for_device) };
 
-    if (route.is_barred)
-        respond_empty(resolver, query, key, DOC_DNS_NXDOMAIN);
+    if (route.special.kind != SPECIAL_NONE)
+        respond(resolver, query, special_answer(key, &route.special), 0);
     else if (route.servers == 0)
-        respond_failure(resolver, query, key, FAILURE_NO_DOMAIN,
-                        "no upstream is configured for this name");
+        respond_unrouted(resolver, query, key);
     else if (is_family_off(resolver, query))
-        respond_empty(resolver, query, key, DOC_DNS_NOERROR);
+        respond_no_data(resolver, query, key, FAMILY_OFF_RULE);
     else if (!respond_if_just_failed(resolver, &request))
         ask_upstream(resolver, &request, handle);
 }
@@ -96,7 +111,7 @@ void resolver_ask(struct resolver *resolver, const struct query *query, struct l
         return;
     }
     if (resolver->routes->count == 0) {
-        respond_failure(resolver, query, &key, FAILURE_NO_UPSTREAM, "no upstream is configured");
+        respond_unrouted(resolver, query, &key);
         return;
     }
     const struct cache_entry *entry = cache_find(&resolver->cache, &key);

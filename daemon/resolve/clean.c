@@ -174,17 +174,18 @@ static void reject(struct clean_answer *out, enum verdict verdict, const char *p
     out->problem = problem;
 }
 
-/* No data and no SOA. From a server that recurses that is a denial; from others it may not be. */
+/* No data and no SOA. Even with RA a CNAME may be all that a server knows, as with dnsmasq's. */
 static void judge_open_end(struct clean_answer *out, const struct cleaner *c,
                            const struct raw_answer *raw)
 {
     struct doc_dns_record delegation;
 
-    if (out->rcode != DOC_DNS_NOERROR || (c->start.flags & DOC_DNS_RA))
+    if (out->rcode != DOC_DNS_NOERROR)
         return;
     if (!doc_dns_name_equal_at(out->target, 0, raw->message, DOC_DNS_HEADER_LEN))
         out->verdict = VERDICT_DANGLING;
-    else if (!(c->start.flags & DOC_DNS_AA) && find_authority(c, DOC_DNS_NS, &delegation))
+    else if (!(c->start.flags & (DOC_DNS_AA | DOC_DNS_RA)) &&
+             find_authority(c, DOC_DNS_NS, &delegation))
         reject(out, VERDICT_UNUSABLE, "the server does not recurse, and sent a referral");
 }
 

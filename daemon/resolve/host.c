@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/resolve/host_chain.h"
 #include "daemon/resolve/host_local.h"
@@ -21,18 +22,33 @@ struct part {
     char upstream[256], protection[48], reason[256];
 };
 
+/* Which candidate speaks for a search that finds nothing: as in glibc, the last of the highest. */
+enum miss_rank {
+    MISS_OTHER,
+    MISS_SERVFAIL,
+    MISS_NO_DATA,
+    MISS_AS_IS_FIRST,
+    MISS_NO_UPSTREAM,
+    MISS_ALIAS,
+};
+
 struct host_lookup {
     struct resolver *resolver;
-    struct host_query query; /* for its callbacks; the name and the address are gone */
+    struct host_query query; /* for its callbacks; what else it points to is gone */
     struct host_lookup **handle;
-    struct names candidates;
-    size_t candidate;
+    struct candidates candidates;
+    size_t candidate, name_len;
     struct part parts[2];
     size_t part_count;
     uint64_t started_ms, timeout_ms;
     struct timer deadline;
-    bool asking; /* answers may come from within resolver_ask */
-    bool saw_no_data, saw_no_route;
+    bool asking;          /* answers may come from within resolver_ask */
+    bool drops_addresses; /* no-aaaa, and IPv6 alone is wanted: A only tells if the name exists */
+    bool has_overrides;
+    const char *family_rule; /* why a family that is wanted is not asked for, or NULL */
+    struct part miss;
+    enum miss_rank miss_rank;
+    char withheld[512]; /* the first rule of ours that kept something from being asked */
     uint32_t reuse_s;
 };
 
@@ -63,7 +79,7 @@ static void free_lookup(struct host_lookup *lookup)
 {
     for (size_t i = 0; i < lookup->part_count; i++)
         host_chain_fini(&lookup->parts[i].chain);
-    free(lookup->candidates.items);
+    free(lookup->candidates.names.items);
     free(lookup);
 }
 
@@ -96,6 +112,9 @@ static void on_answer(void *user, const struct answer *answer)
 
     host_chain_init(&part->chain, answer->message, answer->len);
     keep_provenance(part, answer->from);
+    if (part->owner->drops_addresses && part->chain.outcome == HOST_FOUND)
+        part->chain.outcome = HOST_NO_DATA;
+    part->chain.is_alias &= !part->owner->drops_addresses;
     if (answer->from.failure == FAILURE_CNAME_LOOP)
         part->chain.outcome = HOST_CNAME_LOOP;
     if (part->chain.outcome == HOST_FAILED && answer->from.failure == FAILURE_NONE) {
@@ -140,6 +159,11 @@ static void on_trace(void *user, const struct trace *datagram)
     part->owner->query.on_trace(part->owner->query.user, datagram);
 }
 
+static const uint8_t *candidate_name(const struct host_lookup *lookup)
+{
+    return lookup->candidates.names.items[lookup->candidate];
+}
+
 static void ask_part(struct host_lookup *lookup, struct part *part)
 {
     struct query query = {
@@ -150,7 +174,7 @@ static void ask_part(struct host_lookup *lookup, struct part *part)
         .user = part,
     };
 
-    memcpy(query.question.name, lookup->candidates.items[lookup->candidate], DOC_DNS_NAME_MAX);
+    memcpy(query.question.name, candidate_name(lookup), DOC_DNS_NAME_MAX);
     host_chain_fini(&part->chain);
     resolver_ask(lookup->resolver, &query, &part->lookup);
 }
@@ -238,48 +262,115 @@ static uint32_t reuse_of(const struct part *part)
     return is_local ? DOC_DNS_TTL_MAX : part->chain.ttl;
 }
 
-/*
- * Whether the search may go on. It stops at an outage, since a later candidate may be another
- * host. A name outside every Domains= is no outage: it can never have an answer.
- */
-static bool pass_over(struct host_lookup *lookup, const struct part *part)
+static void note_rule(struct host_lookup *lookup, const char *rule)
 {
-    if (part->from.failure == FAILURE_NO_DOMAIN) {
-        lookup->saw_no_route = true;
-        return true;
-    }
-    for (size_t i = 0; i < lookup->part_count; i++)
-        lookup->reuse_s = least(lookup->reuse_s, reuse_of(&lookup->parts[i]));
-    lookup->saw_no_data |= part->chain.outcome == HOST_NO_DATA;
-    return part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA;
+    if (!lookup->withheld[0])
+        text_format(lookup->withheld, sizeof lookup->withheld, "%s", rule);
 }
 
-static struct host_result nothing_found(const struct host_lookup *lookup, const struct part *part)
+/* A search domain that can never give an address is a mistake in the set-up, so it is logged. */
+static void note_withheld(struct host_lookup *lookup, const char *rule)
 {
-    struct host_result result = result_of(lookup, part);
+    const uint8_t *name = candidate_name(lookup);
+    char text[DOC_DNS_NAME_TEXT_MAX];
 
-    if (lookup->saw_no_route)
-        return failure(FAILURE_NO_DOMAIN, "no upstream is configured for this name");
-    if (lookup->saw_no_data)
-        result.outcome = HOST_NO_DATA;
+    if (doc_dns_name_len(name) == lookup->name_len) {
+        note_rule(lookup, rule);
+        return;
+    }
+    doc_dns_name_to_text(text, name + lookup->name_len - 1);
+    text_format(lookup->withheld, sizeof lookup->withheld, "the search domain %s was not tried: %s",
+                text, rule);
+    if (!lookup->has_overrides && local_names_may_warn(lookup->resolver->local))
+        log_line(LOG_WARNING, "%s", lookup->withheld);
+}
+
+static bool is_first_as_is(const struct host_lookup *lookup)
+{
+    return lookup->candidate == 0 && lookup->candidates.as_is_first;
+}
+
+static enum miss_rank rank_of(const struct host_lookup *lookup, const struct part *part)
+{
+    if (part->from.failure == FAILURE_NO_DOMAIN)
+        return MISS_NO_UPSTREAM;
+    if (is_first_as_is(lookup))
+        return MISS_AS_IS_FIRST;
+    if (part->chain.outcome == HOST_NO_DATA)
+        return MISS_NO_DATA;
+    return part->chain.is_servfail ? MISS_SERVFAIL : MISS_OTHER;
+}
+
+static void keep_miss(struct host_lookup *lookup, const struct part *part, enum miss_rank rank)
+{
+    if (part->from.withheld && part->from.source == SOURCE_LOCAL)
+        note_withheld(lookup, part->from.withheld);
+    if (rank < lookup->miss_rank)
+        return;
+    lookup->miss_rank = rank;
+    lookup->miss.chain = (struct host_chain){ .outcome = part->chain.outcome,
+                                              .ttl = part->chain.ttl,
+                                              .authenticated = part->chain.authenticated };
+    keep_provenance(&lookup->miss, part->from);
+}
+
+static struct host_result nothing_found(struct host_lookup *lookup)
+{
+    struct host_result result = result_of(lookup, &lookup->miss);
+
+    if (lookup->candidates.as_is_never)
+        note_rule(lookup, "the name was not tried as it is, for \"options no-tld-query\" in "
+                          "ResolvConf=; end it with a dot");
+    if (result.outcome == HOST_NO_DATA && lookup->family_rule)
+        note_rule(lookup, lookup->family_rule);
+    if (lookup->withheld[0])
+        result.from.withheld = lookup->withheld;
     return result;
+}
+
+/*
+ * An error from the server is an answer about one name. Any other failure ends the search, since a
+ * later candidate may be another host. A name outside every Domains= can never have an answer.
+ */
+static bool is_miss(const struct part *part)
+{
+    return part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA ||
+           part->from.failure == FAILURE_SERVER || part->from.failure == FAILURE_NO_DOMAIN;
+}
+
+/* As in glibc, an error other than SERVFAIL ends the list, but the name as it is gets its turn. */
+static size_t next_candidate(const struct host_lookup *lookup, const struct part *part)
+{
+    size_t next = lookup->candidate + 1;
+    size_t after_list = lookup->candidates.names.count - lookup->candidates.as_is_last;
+    bool ends_list =
+        part->from.failure == FAILURE_SERVER && !part->chain.is_servfail && !is_first_as_is(lookup);
+
+    return ends_list && after_list > next ? after_list : next;
 }
 
 /* True if there is another candidate to ask; otherwise the lookup is over and freed. */
 static bool conclude_candidate(struct host_lookup *lookup)
 {
     const struct part *part = deciding_part(lookup);
+    /* An alias is the host that was meant, even if it has no address of this family. */
+    bool is_meant = part->chain.outcome == HOST_NO_DATA && part->chain.is_alias;
 
-    if (!pass_over(lookup, part)) {
+    for (size_t i = 0; i < lookup->part_count && part->from.failure != FAILURE_NO_DOMAIN; i++)
+        lookup->reuse_s = least(lookup->reuse_s, reuse_of(&lookup->parts[i]));
+    if (!is_miss(part)) {
         finish(lookup,
                part->chain.outcome == HOST_FOUND ? found(lookup, part) : result_of(lookup, part));
         return false;
     }
-    if (++lookup->candidate == lookup->candidates.count) {
-        finish(lookup, nothing_found(lookup, part));
-        return false;
-    }
-    return true;
+    keep_miss(lookup, part, is_meant ? MISS_ALIAS : rank_of(lookup, part));
+    lookup->candidate = next_candidate(lookup, part);
+    if (!is_meant && lookup->candidate < lookup->candidates.names.count)
+        return true;
+    if (lookup->miss.chain.outcome == HOST_FAILED)
+        lookup->reuse_s = 0;
+    finish(lookup, nothing_found(lookup));
+    return false;
 }
 
 static void advance(struct host_lookup *lookup)
@@ -297,34 +388,54 @@ static void add_part(struct host_lookup *lookup, uint16_t type)
     part->type = type;
 }
 
-static void choose_parts(struct host_lookup *lookup, const struct host_query *query)
+static void choose_parts(struct host_lookup *lookup, const struct host_query *query, bool no_aaaa)
 {
-    const struct resolver_config *config = &resolver_get_config(lookup->resolver)->resolver;
+    const struct resolver_config *config = resolver_settings(lookup->resolver);
+    bool ipv4 = query->family != AF_INET6;
+    bool ipv6 = query->family != AF_INET;
 
-    if (!query->name)
+    if (!query->name) {
         add_part(lookup, DOC_DNS_PTR);
-    if (query->name && query->family != AF_INET6 && config->ipv4)
+        return;
+    }
+    if (ipv6 && no_aaaa)
+        lookup->family_rule = "\"options no-aaaa\" in ResolvConf= leaves out IPv6 addresses";
+    if ((ipv4 && !config->ipv4) || (ipv6 && !config->ipv6))
+        lookup->family_rule = FAMILY_OFF_RULE;
+    lookup->drops_addresses = !ipv4 && no_aaaa && config->ipv6;
+    if ((ipv4 || lookup->drops_addresses) && config->ipv4)
         add_part(lookup, DOC_DNS_A);
-    if (query->name && query->family != AF_INET && config->ipv6)
+    if (ipv6 && config->ipv6 && !no_aaaa)
         add_part(lookup, DOC_DNS_AAAA);
 }
 
-static bool choose_candidates(struct host_lookup *lookup, const struct doc_host_request *request)
+static bool get_search(struct resolver *resolver, const struct host_query *query,
+                       struct search *search)
+{
+    return local_names_get_search(resolver->local, resolver_settings(resolver), search) &&
+           (!query->overrides || search_parse(search, NULL, doc_text_of(query->overrides)));
+}
+
+static bool plan(struct host_lookup *lookup, const struct host_query *query,
+                 const struct doc_host_request *request)
 {
     const char *text = (const char *)request->data;
-    bool by_name = request->kind == DOC_HOST_BY_NAME;
     uint8_t name[DOC_DNS_NAME_MAX];
     struct search search = { 0 };
 
-    if (by_name)
-        doc_dns_name_from_text(name, text);
-    else
-        doc_dns_name_from_address(name, request->data, request->len);
-    if (by_name && !lookup->query.no_search && text[request->len - 1] != '.' &&
-        !local_names_get_search(resolver_get_local_names(lookup->resolver),
-                                &resolver_get_config(lookup->resolver)->resolver, &search))
+    lookup->name_len = query->name ? doc_dns_name_from_text(name, text)
+                                   : doc_dns_name_from_address(name, request->data, request->len);
+    if (query->name && !get_search(lookup->resolver, query, &search))
         return false;
-    return search_expand(&search, name, &lookup->candidates);
+    if (query->name && (query->no_search || text[request->len - 1] == '.'))
+        search_fini(&search);
+    lookup->has_overrides = query->overrides && query->overrides[0];
+    choose_parts(lookup, query, search.no_aaaa);
+
+    bool planned = search_expand(&search, name, &lookup->candidates);
+
+    search_fini(&search);
+    return planned;
 }
 
 void host_ask(struct resolver *resolver, const struct host_query *query,
@@ -354,11 +465,12 @@ void host_ask(struct resolver *resolver, const struct host_query *query,
     lookup->reuse_s = DOC_DNS_TTL_MAX;
     *handle = lookup;
 
-    choose_parts(lookup, query);
-    if (lookup->part_count == 0) {
-        finish(lookup, (struct host_result){ .outcome = HOST_NO_DATA, .reuse_s = lookup->reuse_s });
-    } else if (!choose_candidates(lookup, &request)) {
+    if (!plan(lookup, query, &request)) {
         finish(lookup, failure(FAILURE_OVERLOAD, "out of memory or file descriptors"));
+    } else if (lookup->part_count == 0) {
+        finish(lookup, (struct host_result){ .outcome = HOST_NO_DATA,
+                                             .reuse_s = lookup->reuse_s,
+                                             .from.withheld = lookup->family_rule });
     } else if (ask_candidate(lookup)) {
         advance(lookup);
     }

@@ -38,7 +38,8 @@ struct host_query {
     const uint8_t *address; /* for a reverse lookup */
     int family;             /* AF_INET, AF_INET6, or AF_UNSPEC for both */
     bool no_search;
-    uint64_t client; /* as in struct query */
+    const char *overrides; /* lines of resolv.conf(5) for this lookup alone, or NULL */
+    uint64_t client;       /* as in struct query */
     void (*on_result)(void *user, const struct host_result *result);
     trace_fn *on_trace; /* or NULL */
     void *user;

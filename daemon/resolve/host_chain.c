@@ -73,6 +73,7 @@ static bool follow_cnames(struct walk *walk, bool keeps_names)
         if (!next_owned(walk, &parser, DOC_DNS_CNAME, &record))
             return true;
         walk->name_pos = record.rdata_pos;
+        walk->chain->is_alias = true;
     }
     return false;
 }
@@ -148,6 +149,7 @@ static enum host_outcome read_answer(struct walk *walk)
     unsigned rcode = walk->start.flags & DOC_DNS_RCODE_MASK;
     bool is_reverse = walk->start.qtype == DOC_DNS_PTR;
 
+    walk->chain->is_servfail = rcode == DOC_DNS_SERVFAIL;
     if (rcode != DOC_DNS_NOERROR && rcode != DOC_DNS_NXDOMAIN)
         return failed(walk->chain, describe_rcode(rcode));
     walk->chain->authenticated = (walk->start.flags & DOC_DNS_AD) != 0;

@@ -15,6 +15,8 @@ struct host_chain {
     size_t address_count;
     uint32_t ttl; /* the least on the way */
     bool authenticated;
+    bool is_alias; /* the name asked has a CNAME */
+    bool is_servfail;
 };
 
 /* Reads the resolver's answer to an A, AAAA or PTR question. */

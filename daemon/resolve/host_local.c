@@ -49,10 +49,12 @@ static bool give_record(const struct host_query *query, struct doc_host_record *
         *address = (struct host_address){ .family = item.address_len == 4 ? AF_INET : AF_INET6 };
         memcpy(address->bytes, item.address, item.address_len);
     }
+    if (result.outcome == HOST_NO_DATA && source == SOURCE_HOSTS)
+        result.from.withheld = LOCAL_OTHER_FAMILY_RULE;
     return give(query, result);
 }
 
-bool host_answer_locally(const struct local_names *local, const struct host_query *query,
+bool host_answer_locally(struct local_names *local, const struct host_query *query,
                          struct doc_host_request *request)
 {
     size_t address_len = query->family == AF_INET ? 4 : 16;

@@ -6,7 +6,7 @@
 #include "daemon/resolve/local.h"
 
 /* True after calling on_result. Otherwise `request` holds a valid host name, or an address. */
-bool host_answer_locally(const struct local_names *local, const struct host_query *query,
+bool host_answer_locally(struct local_names *local, const struct host_query *query,
                          struct doc_host_request *request);
 
 #endif

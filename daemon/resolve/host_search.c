@@ -4,14 +4,31 @@
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/config/names.h"
 #include "daemon/resolve/special.h"
-#include "src/host/text.h"
 
-/* The domain is in lower case. "." adds nothing to the name as it is. */
+static const uint8_t root[] = { 0 };
+
+static bool is_word(struct doc_text word, const char *wanted)
+{
+    return doc_text_equal(word, doc_text_of(wanted));
+}
+
+static bool next_word(struct doc_text *words, struct doc_text *word)
+{
+    return doc_text_next_word(words, word) && word->at[0] != ';';
+}
+
+/* The domain is in lower case. */
 static bool read_domain(uint8_t out[DOC_DNS_NAME_MAX], struct doc_text word)
 {
     char text[DOC_DNS_NAME_MAX];
 
+    out[0] = 0;
+    if (is_word(word, "."))
+        return true;
+    if (word.at[0] == '.')
+        word = (struct doc_text){ word.at + 1, word.len - 1 };
     word = doc_host_name_without_root(word);
     if (!doc_host_name_is_valid(word) || !doc_text_copy(text, sizeof text, word) ||
         doc_dns_name_from_text(out, text) == 0)
@@ -20,31 +37,33 @@ static bool read_domain(uint8_t out[DOC_DNS_NAME_MAX], struct doc_text word)
     return true;
 }
 
-/* Each search or domain line replaces the list, as in glibc. */
-static bool read_domains(struct names *domains, struct doc_text words, const char *path,
-                         size_t line_number)
+static void report(const char *path, size_t line_number, struct doc_text word, const char *mistake)
+{
+    char quote[80];
+
+    if (!path)
+        return;
+    text_escape(quote, sizeof quote, word.at, word.len);
+    log_limited(LOG_WARNING, "%s:%zu: \"%s\" is %s; skipping it", path, line_number, quote,
+                mistake);
+}
+
+/* As in glibc, a line replaces the list unless it names nothing. */
+static bool read_domains(struct names *domains, struct doc_text words, size_t count_max,
+                         const char *path, size_t line_number)
 {
     uint8_t domain[DOC_DNS_NAME_MAX];
     struct doc_text word;
 
-    domains->count = 0;
-    while (doc_text_next_word(&words, &word) && word.at[0] != ';') {
-        if (doc_text_equal(word, doc_text_of(".")))
-            continue;
-        if (domains->count == SEARCH_DOMAINS_MAX || !read_domain(domain, word)) {
-            char quote[80];
-
-            text_escape(quote, sizeof quote, word.at, word.len);
-            log_limited(LOG_WARNING, "%s:%zu: \"%s\" is %s; skipping it", path, line_number, quote,
-                        domains->count == SEARCH_DOMAINS_MAX ? "one domain too many"
-                                                             : "not a domain name");
-            continue;
-        }
-        void *items = reallocarray(domains->items, domains->count + 1, sizeof *domains->items);
-        if (!items)
+    for (bool first = true; next_word(&words, &word); first = false) {
+        if (first)
+            names_fini(domains);
+        if (domains->count == count_max)
+            report(path, line_number, word, "one domain too many");
+        else if (!read_domain(domain, word))
+            report(path, line_number, word, "not a domain name");
+        else if (!names_add(domains, domain))
             return false;
-        domains->items = items;
-        memcpy(domains->items[domains->count++], domain, doc_dns_name_len(domain));
     }
     return true;
 }
@@ -55,7 +74,9 @@ static void read_options(struct search *search, struct doc_text words)
     struct doc_text word;
     char text[16];
 
-    while (doc_text_next_word(&words, &word) && word.at[0] != ';') {
+    while (next_word(&words, &word)) {
+        search->no_tld_query |= is_word(word, "no-tld-query") || is_word(word, "no_tld_query");
+        search->no_aaaa |= is_word(word, "no-aaaa");
         if (!doc_text_copy(text, sizeof text, word) || strncasecmp(text, key, strlen(key)) != 0)
             continue;
         unsigned long ndots = strtoul(text + strlen(key), NULL, 10);
@@ -63,22 +84,21 @@ static void read_options(struct search *search, struct doc_text words)
     }
 }
 
-bool search_parse(struct search *search, const char *path, char *text, size_t len)
+bool search_parse(struct search *search, const char *path, struct doc_text text)
 {
-    struct doc_text rest = doc_text_clean(text, len);
     struct doc_text line;
     struct doc_text keyword;
 
-    *search = (struct search){ .ndots = 1 };
-    for (size_t line_number = 1; doc_text_next_line(&rest, &line); line_number++) {
+    for (size_t line_number = 1; doc_text_next_line(&text, &line); line_number++) {
         if (!doc_text_next_word(&line, &keyword))
             continue;
-        bool lists_domains = doc_text_equal(keyword, doc_text_of("search")) ||
-                             doc_text_equal(keyword, doc_text_of("domain"));
+        bool is_list = is_word(keyword, "search");
 
-        if (doc_text_equal(keyword, doc_text_of("options")))
+        if (is_word(keyword, "options"))
             read_options(search, line);
-        if (lists_domains && !read_domains(&search->domains, line, path, line_number)) {
+        if ((is_list || is_word(keyword, "domain")) &&
+            !read_domains(&search->domains, line, is_list ? SEARCH_DOMAINS_MAX : 1, path,
+                          line_number)) {
             search_fini(search);
             return false;
         }
@@ -86,20 +106,46 @@ bool search_parse(struct search *search, const char *path, char *text, size_t le
     return true;
 }
 
+/* A last root, as in "search .", stays last. */
+static bool join_domains(struct names *out, struct names first, const struct names *second)
+{
+    bool ends_in_root = first.count > 0 && first.items[first.count - 1][0] == 0;
+
+    first.count -= ends_in_root;
+    return names_add_all(out, &first) && names_add_all(out, second) &&
+           (!ends_in_root || names_add(out, root));
+}
+
+bool search_combine(struct search *search, const struct search *file,
+                    const struct resolver_config *config, const char *own_name)
+{
+    const char *own_domain =
+        config->resolv_conf && !config->has_search ? strchr(own_name, '.') : NULL;
+    struct names *domains = &search->domains;
+
+    *search = *file;
+    *domains = (struct names){ 0 };
+    if (config->has_ndots)
+        search->ndots = config->ndots;
+    bool ok = join_domains(domains, config->has_search ? config->search : file->domains,
+                           &config->link_search);
+
+    if (ok && domains->count == 0 && own_domain)
+        ok = read_domains(domains, doc_text_of(own_domain + 1), 1, NULL, 0);
+    if (!ok)
+        search_fini(search);
+    return ok;
+}
+
 bool search_equal(const struct search *a, const struct search *b)
 {
-    if (a->ndots != b->ndots || a->domains.count != b->domains.count)
-        return false;
-    for (size_t i = 0; i < a->domains.count; i++)
-        if (!doc_dns_name_equal(a->domains.items[i], b->domains.items[i]))
-            return false;
-    return true;
+    return a->ndots == b->ndots && a->no_tld_query == b->no_tld_query && a->no_aaaa == b->no_aaaa &&
+           names_equal(&a->domains, &b->domains);
 }
 
 void search_fini(struct search *search)
 {
-    free(search->domains.items);
-    search->domains = (struct names){ 0 };
+    names_fini(&search->domains);
 }
 
 static unsigned count_dots(const uint8_t *name)
@@ -112,35 +158,33 @@ static unsigned count_dots(const uint8_t *name)
 }
 
 /* A name that would be too long is left out. */
-static void add_candidate(struct names *candidates, const uint8_t *name, const uint8_t *domain)
+static bool add_candidate(struct names *candidates, const uint8_t *name, const uint8_t *domain)
 {
     size_t name_len = doc_dns_name_len(name) - 1;
     size_t domain_len = doc_dns_name_len(domain);
+    uint8_t candidate[DOC_DNS_NAME_MAX];
 
     if (name_len + domain_len > DOC_DNS_NAME_MAX)
-        return;
-    uint8_t *candidate = candidates->items[candidates->count++];
+        return true;
     memcpy(candidate, name, name_len);
     memcpy(candidate + name_len, domain, domain_len);
+    return names_add(candidates, candidate);
 }
 
-bool search_expand(const struct search *search, const uint8_t *name, struct names *candidates)
+bool search_expand(const struct search *search, const uint8_t *name, struct candidates *out)
 {
-    static const uint8_t root[] = { 0 };
-    /* A suffix would carry a name such as x.onion to the link after all. */
-    bool is_special = count_dots(name) > 0 && special_zone_len(name) > 0;
-    size_t domain_count = is_special ? 0 : search->domains.count;
-    bool as_is_first = count_dots(name) >= search->ndots;
+    unsigned dots = count_dots(name);
+    size_t domain_count = special_name_is_absolute(name) ? 0 : search->domains.count;
 
-    *candidates = (struct names){ .items = calloc(domain_count + 1, sizeof *candidates->items) };
-    if (!candidates->items)
+    *out = (struct candidates){ .as_is_first = dots >= search->ndots };
+    if (out->as_is_first && !names_add(&out->names, name))
         return false;
-    if (as_is_first)
-        add_candidate(candidates, name, root);
     for (size_t i = 0; i < domain_count; i++)
-        if (search->domains.items[i][0] != 0)
-            add_candidate(candidates, name, search->domains.items[i]);
-    if (!as_is_first)
-        add_candidate(candidates, name, root);
-    return true;
+        if (!add_candidate(&out->names, name, search->domains.items[i]))
+            return false;
+    if (names_have(&out->names, name))
+        return true;
+    out->as_is_never = dots == 0 && search->no_tld_query && out->names.count > 0;
+    out->as_is_last = !out->as_is_never;
+    return out->as_is_never || names_add(&out->names, name);
 }

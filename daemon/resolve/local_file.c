@@ -9,21 +9,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/base/job.h"
 #include "daemon/base/log.h"
-#include "daemon/base/loop.h"
+#include "src/host/text.h"
 
 enum {
-    STEPS_MAX = 64,  /* folders and links on the way to the file */
-    SETTLE_MS = 200, /* for a writer to finish, or an editor to put the file back */
+    STEPS_MAX = 64,         /* folders and links on the way to the file */
+    SETTLE_MS = 200,        /* for an editor to put the file back */
+    WRITER_IDLE_MS = 10000, /* a writer that keeps the file open counts as done after this */
     RETRY_MS = 1000,
+    SMALL_FILE_MAX = 64 * 1024, /* read on the loop: it takes about a millisecond */
     MOVED = IN_MOVE_SELF | IN_DELETE_SELF,
     WRITTEN = IN_MODIFY | IN_CLOSE_WRITE,
 };
 
 struct local_file {
     char *path;
-    size_t len_max;
-    local_file_fn *take;
+    const struct local_file_kind *kind;
     void *user;
     int inotify_fd, mounts_fd;
     struct watch inotify, mounts;
@@ -31,10 +33,16 @@ struct local_file {
     int marks[STEPS_MAX + 1];
     size_t mark_count;
     struct stat seen; /* zeroed while there is no file */
-    bool written;     /* time stamps are too coarse to show every write */
+    bool outdated;    /* time stamps are too coarse to show every write */
+    bool has_writer;  /* it was written to, and not closed since */
+
+    struct job job;
+    bool is_loading, check_again;
+    void *parsed; /* the job's result, or NULL with the errno below */
+    int cause;
 };
 
-static char *read_open_file(int fd, size_t len_max, size_t *len)
+static char *read_all(int fd, size_t len_max, size_t *len)
 {
     struct stat status;
 
@@ -48,7 +56,7 @@ static char *read_open_file(int fd, size_t len_max, size_t *len)
     char *text = malloc(size + 1);
 
     while (text && *len < size) {
-        ssize_t got = read(fd, text + *len, size - *len);
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, text + *len, size - *len));
 
         if (got < 0) {
             free(text);
@@ -61,6 +69,19 @@ static char *read_open_file(int fd, size_t len_max, size_t *len)
     return text;
 }
 
+static char *to_utf8(char *utf16, size_t *len)
+{
+    char *text = malloc(2 * *len);
+
+    if (text && !doc_text_from_utf16(text, utf16, len)) {
+        free(text);
+        text = NULL;
+    }
+    free(utf16);
+    return text;
+}
+
+/* Gives UTF-8. A missing file is empty. NULL, with errno, if it cannot be read. */
 static char *read_file(const char *path, size_t len_max, size_t *len)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -68,12 +89,12 @@ static char *read_file(const char *path, size_t len_max, size_t *len)
     *len = 0;
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR ? malloc(1) : NULL;
-    char *text = read_open_file(fd, len_max, len);
+    char *text = read_all(fd, len_max, len);
     int cause = errno;
 
     close(fd);
     errno = cause;
-    return text;
+    return text && doc_text_is_utf16(text, *len) ? to_utf8(text, len) : text;
 }
 
 static bool mark(struct local_file *file, const char *path, uint32_t events)
@@ -160,18 +181,77 @@ static struct stat look_at(const char *path)
     return stat(path, &status) == 0 ? status : (struct stat){ 0 };
 }
 
-/* A file that cannot be read keeps its last content. Returns false for a want of resources. */
-static bool load(struct local_file *file)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_unchanged(const struct stat *a, const struct stat *b)
+{
+    return is_same_file(a, b) && a->st_size == b->st_size && a->st_mode == b->st_mode &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+static void parse(struct local_file *file, char *text, size_t len)
+{
+    file->cause = text ? ENOMEM : errno;
+    file->parsed = text ? file->kind->parse(file->path, text, len) : NULL;
+}
+
+static void load(void *user)
+{
+    struct local_file *file = user;
     size_t len;
-    char *text = read_file(file->path, file->len_max, &len);
+    char *text = read_file(file->path, file->kind->len_max, &len);
 
-    if (text && file->take(file->user, file->path, text, len))
+    if (text) {
+        struct stat now = look_at(file->path);
+
+        if (!is_unchanged(&now, &file->seen)) {
+            free(text);
+            text = NULL;
+            errno = EAGAIN;
+        }
+    }
+    parse(file, text, len);
+}
+
+/* A file that cannot be read keeps its last content. False if it is worth another try. */
+static bool hand_over(struct local_file *file)
+{
+    int cause = file->cause;
+
+    if (file->parsed) {
+        file->kind->take(file->user, file->parsed);
         return true;
-    int cause = text ? ENOMEM : errno;
+    }
+    if (cause != EAGAIN)
+        log_limited(LOG_WARNING, "%s: cannot read it: %s", file->path, strerror(cause));
+    return cause != EAGAIN && cause != ENOMEM && cause != EMFILE && cause != ENFILE;
+}
 
-    log_limited(LOG_WARNING, "%s: cannot read it: %s", file->path, strerror(cause));
-    return cause != ENOMEM && cause != EMFILE && cause != ENFILE;
+static void on_loaded(void *user)
+{
+    struct local_file *file = user;
+    bool done = hand_over(file);
+
+    file->is_loading = false;
+    file->outdated |= !done;
+    if ((!done || file->check_again) && !timer_is_set(&file->settle))
+        timer_after(&file->settle, done ? 0 : RETRY_MS);
+}
+
+static void start_loading(struct local_file *file)
+{
+    file->outdated = false;
+    file->is_loading = true;
+    if (file->seen.st_size <= SMALL_FILE_MAX) {
+        load(file);
+        on_loaded(file);
+    } else if (!job_start(&file->job)) {
+        parse(file, NULL, 0);
+        on_loaded(file);
+    }
 }
 
 static void check(void *user)
@@ -179,30 +259,31 @@ static void check(void *user)
     struct local_file *file = user;
 
     timer_stop(&file->settle);
+    file->has_writer = false;
+    file->check_again = file->is_loading;
+    if (file->is_loading)
+        return;
     mark_path(file);
 
     struct stat now = look_at(file->path);
-    const struct stat *seen = &file->seen;
-    bool same = !file->written && now.st_dev == seen->st_dev && now.st_ino == seen->st_ino &&
-                now.st_size == seen->st_size && now.st_mode == seen->st_mode &&
-                now.st_ctim.tv_sec == seen->st_ctim.tv_sec &&
-                now.st_ctim.tv_nsec == seen->st_ctim.tv_nsec;
 
-    file->seen = now;
-    file->written = !same && !load(file);
-    if (file->written)
-        timer_after(&file->settle, RETRY_MS);
+    if (file->outdated || !is_unchanged(&now, &file->seen)) {
+        file->seen = now;
+        start_loading(file);
+    }
 }
 
-static uint32_t drain_events(int fd)
+static uint32_t drain_events(struct local_file *file)
 {
     _Alignas(struct inotify_event) char buf[4096];
-    ssize_t len = read(fd, buf, sizeof buf);
+    ssize_t len = read(file->inotify_fd, buf, sizeof buf);
     uint32_t events = 0;
 
     for (ssize_t pos = 0; pos < len;) {
         const struct inotify_event *event = (const void *)(buf + pos);
 
+        if (event->mask & WRITTEN)
+            file->has_writer = event->mask & IN_MODIFY;
         events |= event->mask;
         pos += (ssize_t)(sizeof *event + event->len);
     }
@@ -210,22 +291,30 @@ static uint32_t drain_events(int fd)
     return events & ~(uint32_t)IN_IGNORED;
 }
 
+/* A file that is half written, or gone for a moment, would let its names reach the link. */
 static void on_inotify(void *user, uint32_t ready)
 {
     struct local_file *file = user;
-    uint32_t events = drain_events(file->inotify_fd);
+    uint32_t events = drain_events(file);
 
     (void)ready;
     if (events == 0)
         return;
-    file->written |= (events & (WRITTEN | IN_Q_OVERFLOW)) != 0;
+    file->outdated |= (events & (WRITTEN | IN_Q_OVERFLOW)) != 0;
 
-    /* A file that is half written, or gone for a moment, would let its names reach the link. */
-    bool unfinished = (events & ~(uint32_t)(IN_MODIFY | IN_CREATE)) == 0;
-    if (!unfinished && look_at(file->path).st_size > 0)
+    struct stat now = look_at(file->path);
+
+    if (!(events & IN_MODIFY) && !is_same_file(&now, &file->seen))
+        file->has_writer = false;
+    if (file->has_writer) {
+        timer_after(&file->settle, WRITER_IDLE_MS);
+    } else if (now.st_size > 0 && events != IN_CREATE) {
         check(file);
-    else if (!timer_is_set(&file->settle))
-        timer_after(&file->settle, SETTLE_MS);
+    } else {
+        mark_path(file); /* to hear of the writer of a new file */
+        if (!timer_is_set(&file->settle) || events != IN_CREATE)
+            timer_after(&file->settle, SETTLE_MS);
+    }
 }
 
 static void on_mounts(void *user, uint32_t ready)
@@ -237,10 +326,25 @@ static void on_mounts(void *user, uint32_t ready)
         check(file);
 }
 
+void local_file_refresh(struct local_file *file)
+{
+    /* A new lease is a reload too, so a large file is read only if it has changed. */
+    file->outdated |= (drain_events(file) & WRITTEN) || file->seen.st_size <= SMALL_FILE_MAX;
+    if (file->has_writer)
+        timer_after(&file->settle, WRITER_IDLE_MS);
+    else
+        check(file);
+}
+
+const char *local_file_path(const struct local_file *file)
+{
+    return file->path;
+}
+
 static bool start_watching(struct local_file *file)
 {
     file->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (file->inotify_fd < 0 || !timer_init(&file->settle, check, file) ||
+    if (file->inotify_fd < 0 ||
         !watch_init(&file->inotify, file->inotify_fd, EPOLLIN, on_inotify, file))
         return false;
 
@@ -252,7 +356,21 @@ static bool start_watching(struct local_file *file)
            watch_init(&file->mounts, file->mounts_fd, EPOLLPRI, on_mounts, file);
 }
 
-struct local_file *local_file_new(const char *path, size_t len_max, local_file_fn *take, void *user)
+/* There is no earlier content to answer from, so this waits, and takes whatever is there. */
+static bool load_first(struct local_file *file)
+{
+    size_t len;
+
+    if (!start_watching(file))
+        log_limited(LOG_WARNING, "%s: cannot watch for changes (%s); reload after changing it",
+                    file->path, strerror(errno));
+    char *text = read_file(file->path, file->kind->len_max, &len);
+
+    parse(file, text, len);
+    return hand_over(file);
+}
+
+struct local_file *local_file_new(const char *path, const struct local_file_kind *kind, void *user)
 {
     struct local_file *file = malloc(sizeof *file);
 
@@ -260,16 +378,13 @@ struct local_file *local_file_new(const char *path, size_t len_max, local_file_f
         return NULL;
     *file = (struct local_file){
         .path = strdup(path),
-        .len_max = len_max,
-        .take = take,
+        .kind = kind,
         .user = user,
         .inotify_fd = -1,
         .mounts_fd = -1,
+        .job = { .work = load, .done = on_loaded, .user = file },
     };
-    if (file->path && !start_watching(file))
-        log_limited(LOG_WARNING, "%s: cannot watch for changes (%s); reload after changing it",
-                    path, strerror(errno));
-    if (file->path && load(file))
+    if (file->path && timer_init(&file->settle, check, file) && load_first(file))
         return file;
     local_file_free(file);
     return NULL;
@@ -279,6 +394,8 @@ void local_file_free(struct local_file *file)
 {
     if (!file)
         return;
+    if (file->is_loading)
+        job_wait(&file->job);
     timer_fini(&file->settle);
     watch_fini(&file->inotify);
     watch_fini(&file->mounts);

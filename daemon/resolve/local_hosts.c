@@ -137,6 +137,8 @@ struct hosts *hosts_new(const char *path, char *text, size_t len)
         free(text);
         return NULL;
     }
+    /* The first call draws the hash's key, and is made by the first read, on the loop. */
+    hash_bytes("", 0);
     hosts->storage = text;
     hosts->text = doc_text_clean(text, len);
     if (build_index(hosts, path))

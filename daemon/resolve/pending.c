@@ -227,17 +227,17 @@ static void clean_reply(const struct pending_query *pending, const uint8_t *msg,
 static void ask_for_target(struct pending_query *pending)
 {
     const struct cache_key *key = &pending->attempts.key;
-    struct route route = routes_find(pending->resolver->routes, key->question.name);
+    struct route route = routes_find_for(pending->resolver->routes, &key->question);
     struct answer answer;
     struct clean_answer clean;
 
     attempts_reset(&pending->attempts, route.servers);
     if (!local_answer(pending->resolver, key, true, &answer)) {
-        if (!route.is_barred) {
+        if (route.special.kind == SPECIAL_NONE) {
             pending_advance(pending);
             return;
         }
-        answer = empty_answer(key, DOC_DNS_NXDOMAIN, (struct provenance){ 0 });
+        answer = special_answer(key, &route.special);
     }
     clean_reply(pending, answer.message, answer.len, false, &clean);
     if (clean.verdict == VERDICT_COMPLETE)

@@ -79,22 +79,16 @@ bool resolver_reload(struct resolver *resolver, struct config *config, struct er
 {
     struct routes *routes = routes_new(config, resolver->routes, error);
     struct observers *observers = routes ? observers_new(resolver, routes) : NULL;
-    struct local_names *local = NULL;
 
-    if (observers)
-        local = local_names_new(config->resolver.hosts_file, on_local_change, resolver, error);
-    else if (routes)
+    if (routes && !observers)
         fail(error, "out of memory");
-    if (!local) {
+    if (!observers || !local_names_reload(resolver->local, config->resolver.hosts_file, error)) {
         observers_free(observers);
         routes_free(routes);
         return false;
     }
     observers_free(resolver->observers);
     resolver->observers = observers;
-    if (resolver->local)
-        local_names_free(resolver->local);
-    resolver->local = local;
     replace_routes(resolver, routes);
     cache_resize(&resolver->cache, config->resolver.cache_size);
     resolver_invalidate(resolver);
@@ -113,7 +107,10 @@ struct resolver *resolver_new(struct config *config, struct error *error)
     cache_init(&resolver->cache, 0);
     failure_cache_init(&resolver->failures);
     resolver->shuffle_state = random_u32() | 1;
-    if (resolver_reload(resolver, config, error))
+    resolver->local = local_names_new(on_local_change, resolver);
+    if (!resolver->local)
+        fail(error, "out of memory");
+    else if (resolver_reload(resolver, config, error))
         return resolver;
     resolver_free(resolver);
     return NULL;
@@ -127,8 +124,7 @@ void resolver_free(struct resolver *resolver)
     observers_free(resolver->observers);
     free_unused_routes(resolver);
     routes_free(resolver->routes);
-    if (resolver->local)
-        local_names_free(resolver->local);
+    local_names_free(resolver->local);
     cache_clear(&resolver->cache);
     failure_cache_clear(&resolver->failures);
     timer_fini(&resolver->retired_timer);

@@ -18,6 +18,7 @@ struct provenance {
     bool is_cached_failure; /* the question failed a moment ago, and was not asked again */
     enum failure failure;   /* FAILURE_NONE with a DNS answer, whatever its RCODE */
     const char *reason;     /* for a failure, in plain words */
+    const char *withheld;   /* for a denial by docd itself: the rule, and its setting */
     struct ede ede;         /* an upstream's own, or why the answer is stale */
 };
 

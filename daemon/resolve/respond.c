@@ -22,12 +22,27 @@ static void begin_answer(struct doc_dns_builder *builder, const struct cache_key
     doc_dns_build_question(builder, &key->question);
 }
 
+static bool has_answers(const uint8_t *msg)
+{
+    return doc_load_u16(msg + 6) > 0;
+}
+
 struct answer empty_answer(const struct cache_key *key, enum doc_dns_rcode rcode,
                            struct provenance from)
 {
     struct doc_dns_builder builder;
 
     begin_answer(&builder, key, rcode);
+    return (struct answer){ builder.writer.buf, builder.writer.len, from };
+}
+
+struct answer special_answer(const struct cache_key *key, const struct special_zone *zone)
+{
+    struct provenance from = { .source = SOURCE_LOCAL, .withheld = zone->rule };
+    struct doc_dns_builder builder;
+
+    begin_answer(&builder, key, special_zone_rcode(zone, key->question.name));
+    special_zone_add_records(zone, &key->question, &builder);
     return (struct answer){ builder.writer.buf, builder.writer.len, from };
 }
 
@@ -41,6 +56,8 @@ bool local_answer(struct resolver *resolver, const struct cache_key *key, bool f
     if (!local_names_answer(resolver->local, &key->question, for_device, &builder, &source))
         return false;
     *answer = (struct answer){ builder.writer.buf, builder.writer.len, { .source = source } };
+    if (source == SOURCE_HOSTS && !has_answers(answer->message))
+        answer->from.withheld = LOCAL_OTHER_FAMILY_RULE;
     return true;
 }
 
@@ -150,6 +167,21 @@ static void prepare(struct resolver *resolver, const struct query *query, uint8_
         shuffle_addresses(resolver, msg, len);
 }
 
+/*
+ * NXDOMAIN says that a name has no records at all (RFC 8020), so it must not be passed on for one
+ * that has an address here. A client that set DO gets the denial that the proofs are for.
+ */
+static void spare_local_name(struct resolver *resolver, const struct query *query, uint8_t *msg)
+{
+    unsigned flags = doc_load_u16(msg + 2);
+
+    if ((flags & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN && !has_answers(msg) &&
+        !query->dnssec_ok && query->question.type != DOC_DNS_A &&
+        query->question.type != DOC_DNS_AAAA &&
+        local_names_has(resolver->local, msg + DOC_DNS_HEADER_LEN, query->for_device))
+        doc_store_u16(msg + 2, (uint16_t)(flags & ~(unsigned)(DOC_DNS_RCODE_MASK | DOC_DNS_AD)));
+}
+
 static void count_answer(const struct answer *answer)
 {
     const struct provenance *from = &answer->from;
@@ -194,6 +226,7 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
         answer = out_of_memory(query);
     memcpy(copy, answer.message, answer.len);
     prepare(resolver, query, copy, answer.len, answer.from.source, age_s);
+    spare_local_name(resolver, query, copy);
     answer.message = copy;
 
     count_answer(&answer);

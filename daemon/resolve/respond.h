@@ -4,9 +4,10 @@
 
 #include "daemon/resolve/state.h"
 
-/* These describe an answer; the message is valid until the next call of either. */
+/* These describe an answer; the message is valid until the next call of any. */
 struct answer empty_answer(const struct cache_key *key, enum doc_dns_rcode rcode,
                            struct provenance from);
+struct answer special_answer(const struct cache_key *key, const struct special_zone *zone);
 bool local_answer(struct resolver *resolver, const struct cache_key *key, bool for_device,
                   struct answer *answer);
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/resolve/special.h"
+enum { TYPE_DS = 43 };
 
 static_assert(CONFIG_UPSTREAMS_MAX <= 8 * sizeof(server_set), "a bit for each upstream");
 
@@ -86,8 +86,11 @@ static size_t match_len(const struct names *domains, const uint8_t *name)
 
 struct route routes_find(const struct routes *routes, const uint8_t *name)
 {
-    size_t special_len = special_zone_len(name);
-    size_t longest = special_len > 0 ? special_len : 1;
+    struct special_zone special = special_zone_find(name, false);
+    /* Any domain but the root overrides PrivateZones=. Other zones have to be named. */
+    size_t longest = special.kind == SPECIAL_NONE      ? 1
+                     : special.kind == SPECIAL_PRIVATE ? 2
+                                                       : special.len;
     server_set servers = 0;
 
     for (size_t i = 0; i < routes->count; i++) {
@@ -100,7 +103,21 @@ struct route routes_find(const struct routes *routes, const uint8_t *name)
         if (len == longest)
             servers |= server_bit(i);
     }
-    return (struct route){ servers, .is_barred = special_len > 0 && servers == 0 };
+    return servers ? (struct route){ .servers = servers } : (struct route){ .special = special };
+}
+
+struct route routes_find_for(const struct routes *routes, const struct doc_dns_question *question)
+{
+    const uint8_t *name = question->name;
+    struct route route = routes_find(routes, name);
+
+    /* A validator needs the parent's proof that a private zone is unsigned (RFC 8375 section 4). */
+    if (question->type != TYPE_DS || *name == 0 ||
+        (route.servers == 0 && route.special.kind != SPECIAL_PRIVATE))
+        return route;
+    struct route parent = routes_find(routes, name + *name + 1);
+
+    return parent.servers ? parent : route;
 }
 
 struct server *routes_pick(struct routes *routes, server_set set)

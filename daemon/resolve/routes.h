@@ -3,13 +3,14 @@
 #define DOCD_RESOLVE_ROUTES_H
 
 #include "daemon/resolve/server.h"
+#include "daemon/resolve/special.h"
 
 /* A bit for each server, by its index. */
 typedef uint32_t server_set;
 
 struct route {
     server_set servers;
-    bool is_barred; /* a special-use name, which does not exist in the DNS */
+    struct special_zone special; /* if there are no servers because docd answers for that zone */
 };
 
 struct routes {
@@ -28,6 +29,8 @@ void routes_free(struct routes *routes);
 
 /* The servers whose Domains= match the most of the name. */
 struct route routes_find(const struct routes *routes, const uint8_t *name);
+/* The same, but a DS record lies in the parent's zone (RFC 4035 section 4.2). */
+struct route routes_find_for(const struct routes *routes, const struct doc_dns_question *question);
 /* The first of a set that is not down, or else the first; NULL if it is empty. */
 struct server *routes_pick(struct routes *routes, server_set set);
 /* The server that took over from one of the previous routes, if the name still goes to it. */

@@ -8,6 +8,7 @@
 #include "daemon/resolve/routes.h"
 
 #define NEVER UINT64_MAX
+#define FAMILY_OFF_RULE "Families= leaves out a family of addresses; Families=both asks for it"
 
 struct resolver {
     struct routes *routes;

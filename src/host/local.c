@@ -113,6 +113,22 @@ static void begin_once(struct doc_host_local *local, enum doc_host_status status
         doc_host_record_begin(&local->record, status, 0);
 }
 
+/* As glibc does, for a caller that takes IPv4 alone: ::1 is 127.0.0.1, and ::ffff:A is A. */
+static void narrow_to_ipv4(struct doc_hosts_line *line)
+{
+    static const uint8_t mapped[12] = { [10] = 0xff, [11] = 0xff };
+
+    if (line->address_len == 4)
+        return;
+    if (is_loopback(line->address, line->address_len))
+        memcpy(line->address, loopback_ipv4, 4);
+    else if (memcmp(line->address, mapped, sizeof mapped) == 0)
+        memmove(line->address, line->address + sizeof mapped, 4);
+    else
+        return;
+    line->address_len = 4;
+}
+
 bool doc_host_local_offer(struct doc_host_local *local, struct doc_text text)
 {
     struct doc_hosts_line line;
@@ -128,6 +144,8 @@ bool doc_host_local_offer(struct doc_host_local *local, struct doc_text text)
         add_names(local, line.names);
         return false;
     }
+    if (local->request->address_len == 4)
+        narrow_to_ipv4(&line);
     if (doc_host_request_wants(local->request, line.address_len)) {
         struct doc_host_item item = { .address_len = line.address_len, .address = line.address };
 
@@ -150,15 +168,29 @@ static bool answer_with(struct doc_host_local *local, struct doc_text name, cons
     return true;
 }
 
-/* RFC 6761 section 6.3. */
-static bool is_under_localhost(struct doc_text name)
+static bool is_under(struct doc_text name, struct doc_text zone)
 {
-    if (name.len < localhost.len)
+    if (name.len < zone.len)
         return false;
-    size_t start = name.len - localhost.len;
+    size_t start = name.len - zone.len;
 
     return (start == 0 || name.at[start - 1] == '.') &&
-           doc_text_equal((struct doc_text){ name.at + start, localhost.len }, localhost);
+           doc_text_equal((struct doc_text){ name.at + start, zone.len }, zone);
+}
+
+bool doc_host_is_loopback(const struct doc_host_request *request)
+{
+    if (request->kind == DOC_HOST_BY_ADDRESS)
+        return is_loopback(request->data, request->len);
+    /* RFC 6761 section 6.3, and nss-myhostname(8). */
+    return is_under(asked_name(request), localhost) ||
+           is_under(asked_name(request), doc_text_of("localhost.localdomain"));
+}
+
+bool doc_host_asks_for(const struct doc_host_request *request, const char *name)
+{
+    return request->kind == DOC_HOST_BY_NAME &&
+           doc_text_equal(asked_name(request), doc_text_of(name));
 }
 
 bool doc_host_local_finish(struct doc_host_local *local)
@@ -176,7 +208,7 @@ bool doc_host_local_finish(struct doc_host_local *local)
         return is_loopback(request->data, request->len) &&
                answer_with(local, is_own ? own_name : localhost, NULL);
     }
-    if (is_under_localhost(asked_name(request)))
+    if (doc_host_is_loopback(request))
         return answer_with(local, localhost, loopback_ipv4);
     return doc_text_equal(asked_name(request), own_name) && doc_host_name_is_valid(own_name) &&
            answer_with(local, own_name, own_ipv4);

@@ -37,6 +37,9 @@ struct doc_host_local {
 
 /* Whether it asks for "localhost" itself, which no file can change. */
 bool doc_host_is_localhost(const struct doc_host_request *request);
+/* Whether it asks for a name under localhost, or for a loopback address. */
+bool doc_host_is_loopback(const struct doc_host_request *request);
+bool doc_host_asks_for(const struct doc_host_request *request, const char *name);
 
 /* Offer lines in the file's order. False once no further line can matter. */
 bool doc_host_local_offer(struct doc_host_local *local, struct doc_text text);

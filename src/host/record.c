@@ -12,7 +12,7 @@ static void begin_request(struct doc_host_request *request, enum doc_host_kind k
     request->kind = (uint8_t)kind;
     request->address_len = (uint8_t)address_len;
     request->len = (uint8_t)len;
-    request->data[len] = 0;
+    request->data[len] = request->data[len + 1] = 0;
 }
 
 bool doc_host_request_by_name(struct doc_host_request *request, const char *name,
@@ -20,7 +20,7 @@ bool doc_host_request_by_name(struct doc_host_request *request, const char *name
 {
     size_t len = strlen(name);
 
-    if (len == 0 || len >= sizeof request->data)
+    if (len == 0 || len > UINT8_MAX)
         return false;
     begin_request(request, DOC_HOST_BY_NAME, address_len, len);
     for (size_t i = 0; i < len; i++)
@@ -41,9 +41,22 @@ void doc_host_request_by_address(struct doc_host_request *request, const uint8_t
     memcpy(request->data, address, len);
 }
 
+void doc_host_request_set_overrides(struct doc_host_request *request, const char *text)
+{
+    memcpy(request->data + request->len + 1, text, strlen(text) + 1);
+}
+
+const char *doc_host_request_overrides(const struct doc_host_request *request)
+{
+    return (const char *)request->data + request->len + 1;
+}
+
 size_t doc_host_request_len(const struct doc_host_request *request)
 {
-    return DOC_HOST_REQUEST_HEADER_LEN + (size_t)request->len;
+    const char *overrides = doc_host_request_overrides(request);
+
+    return DOC_HOST_REQUEST_HEADER_LEN + (size_t)request->len +
+           (overrides[0] ? strlen(overrides) + 2 : 0);
 }
 
 bool doc_host_request_wants(const struct doc_host_request *request, size_t address_len)
@@ -63,6 +76,15 @@ static bool is_address_len(size_t len)
     return len == 4 || len == 16;
 }
 
+/* They come in the same write as the request, so they are there whole or not at all. */
+static void read_overrides(struct doc_host_request *request, const uint8_t *rest, size_t len)
+{
+    bool is_text = request->kind == DOC_HOST_BY_NAME && len >= 2 &&
+                   len <= 1 + DOC_HOST_OVERRIDES_MAX && rest[0] == 0 && rest[len - 1] == 0;
+
+    doc_host_request_set_overrides(request, is_text ? (const char *)rest + 1 : "");
+}
+
 bool doc_host_request_read(struct doc_host_request *request, const uint8_t *bytes, size_t len)
 {
     if (!doc_host_request_is_whole(bytes, len))
@@ -70,7 +92,9 @@ bool doc_host_request_read(struct doc_host_request *request, const uint8_t *byte
     memcpy(request, bytes, DOC_HOST_REQUEST_HEADER_LEN);
     memcpy(request->data, bytes + DOC_HOST_REQUEST_HEADER_LEN, request->len);
     request->data[request->len] = 0;
+    size_t end = DOC_HOST_REQUEST_HEADER_LEN + (size_t)request->len;
 
+    read_overrides(request, bytes + end, len - end);
     if (request->version != DOC_HOST_VERSION)
         return false;
     if (request->kind == DOC_HOST_BY_ADDRESS)

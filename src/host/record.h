@@ -5,6 +5,10 @@
  * On the socket the plugin sends one request, and gets a two-byte length and a record. A record is
  * a status byte, a four-byte TTL, and items. An item is 4 or 16 and an address of that length, or 0
  * and a name that ends in a NUL. The first name is the canonical one. Numbers are big-endian.
+ *
+ * A request by name may be followed by overrides: a NUL, lines of resolv.conf(5), and a NUL. They
+ * stand for the program's LOCALDOMAIN and RES_OPTIONS. The first release's daemon does not read
+ * them.
  */
 #ifndef DOC_HOST_RECORD_H
 #define DOC_HOST_RECORD_H
@@ -17,6 +21,7 @@
 enum {
     DOC_HOST_VERSION = 1,
     DOC_HOST_REQUEST_HEADER_LEN = 4,
+    DOC_HOST_OVERRIDES_MAX = 256, /* with their last NUL */
     DOC_HOST_RECORD_HEADER_LEN = 5,
     DOC_HOST_ADDRESSES_MAX = 1024, /* of each family */
     DOC_HOST_RECORD_MAX = 40960,   /* holds those and 64 names */
@@ -29,7 +34,8 @@ struct doc_host_request {
     uint8_t version, kind;
     uint8_t address_len; /* by name: 4 or 16 for one family, 0 for both */
     uint8_t len;
-    uint8_t data[256]; /* an address, or a name in lower case; then a NUL */
+    /* An address, or a name in lower case; a NUL; the overrides; a NUL. */
+    uint8_t data[256 + DOC_HOST_OVERRIDES_MAX];
 };
 
 /* False if the name is empty or too long. */
@@ -38,6 +44,10 @@ bool doc_host_request_by_name(struct doc_host_request *request, const char *name
 /* From 4 or 16 bytes. An IPv4-mapped address becomes the IPv4 one. */
 void doc_host_request_by_address(struct doc_host_request *request, const uint8_t *address,
                                  size_t len);
+/* The text must fit DOC_HOST_OVERRIDES_MAX. */
+void doc_host_request_set_overrides(struct doc_host_request *request, const char *text);
+/* Empty if there are none. */
+const char *doc_host_request_overrides(const struct doc_host_request *request);
 size_t doc_host_request_len(const struct doc_host_request *request);
 /* Whether an address of this length belongs in the answer. */
 bool doc_host_request_wants(const struct doc_host_request *request, size_t address_len);

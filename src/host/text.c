@@ -1,5 +1,7 @@
 #include "src/host/text.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #include "src/dns/name.h"
@@ -14,27 +16,32 @@ static bool starts_with(const char *bytes, size_t len, const char *prefix)
     return len >= strlen(prefix) && memcmp(bytes, prefix, strlen(prefix)) == 0;
 }
 
-/* Only comments may hold more than ASCII, so the rest need not survive. */
-static size_t narrow_utf16(char *file, size_t len, size_t low)
+bool doc_text_is_utf16(const char *file, size_t len)
 {
-    size_t out = 0;
+    return starts_with(file, len, "\xff\xfe") || starts_with(file, len, "\xfe\xff");
+}
 
-    for (size_t i = 2; i + 1 < len; i += 2) {
-        file[out] = file[i + low];
-        if (file[i + 1 - low] != 0)
-            file[out] = '?';
-        out++;
-    }
-    return out;
+bool doc_text_from_utf16(char *out, char *file, size_t *len)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    size_t left = *len;
+    size_t room = 2 * *len;
+    char *end = out;
+
+    if ((intptr_t)converter == -1)
+        return false;
+    bool converted = iconv(converter, &file, &left, &end, &room) != (size_t)-1;
+
+    iconv_close(converter);
+    if (converted)
+        *len = (size_t)(end - out);
+    else
+        errno = EILSEQ;
+    return converted;
 }
 
 struct doc_text doc_text_clean(char *file, size_t len)
 {
-    if (starts_with(file, len, "\xff\xfe"))
-        len = narrow_utf16(file, len, 0);
-    else if (starts_with(file, len, "\xfe\xff"))
-        len = narrow_utf16(file, len, 1);
-
     for (size_t i = 0; i < len; i++) {
         if ((unsigned char)file[i] < 0x80)
             continue;

@@ -15,7 +15,11 @@ struct doc_text {
 
 struct doc_text doc_text_of(const char *string);
 
-/* Undoes in place what editors add: UTF-16, byte-order marks and no-break spaces. */
+/* Whether it starts with the byte-order mark of UTF-16. */
+bool doc_text_is_utf16(const char *file, size_t len);
+/* Writes it as UTF-8 into 2 * *len bytes, and updates *len. False, with errno, if it cannot. */
+bool doc_text_from_utf16(char *out, char *file, size_t *len);
+/* Blanks out what editors add: byte-order marks and no-break spaces. */
 struct doc_text doc_text_clean(char *file, size_t len);
 
 /* These take from the front of `rest`. A line ends in LF, CRLF or CR, and loses its # comment. */

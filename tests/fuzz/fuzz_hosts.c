@@ -74,9 +74,7 @@ static void make_seeds(void)
     seed_text("\xef\xbb\xbf"
               "192.0.2.1 A.example. a\r\n2001:db8::1 b a\r::ffff:192.0.2.1\xc2\xa0z");
     seed_save();
-    doc_writer_u16(&seed, 0xfeff);
-    for (const char *c = "0.0.0.0 ads\r\nfe80::1%lo ads\r\n"; *c; c++)
-        doc_writer_u16(&seed, (uint8_t)*c);
+    seed_text("0.0.0.0 ads\r\nfe80::1%lo ads\r\n");
     seed_save();
 }
 
@@ -85,23 +83,24 @@ static void run_resolv_conf(struct doc_reader *input)
 {
     struct piece file = take_rest(input);
     struct search search = { 0 };
-    struct names candidates;
+    struct candidates candidates;
 
-    CHECK(search_parse(&search, "resolv.conf", (char *)file.bytes, file.len));
+    CHECK(search_parse(&search, "resolv.conf", doc_text_clean((char *)file.bytes, file.len)));
     CHECK(search.domains.count <= SEARCH_DOMAINS_MAX && search.ndots <= SEARCH_NDOTS_MAX);
     CHECK(search_expand(&search, (const uint8_t *)"\3www", &candidates));
-    for (size_t i = 0; i < candidates.count; i++) {
-        struct doc_reader name = { candidates.items[i], DOC_DNS_NAME_MAX, 0, false };
+    for (size_t i = 0; i < candidates.names.count; i++) {
+        struct doc_reader name = { candidates.names.items[i], DOC_DNS_NAME_MAX, 0, false };
 
         CHECK(doc_dns_name_read(&name, NULL) > 0);
     }
-    free(candidates.items);
+    free(candidates.names.items);
     search_fini(&search);
 }
 
 static void make_resolv_conf_seeds(void)
 {
-    seed_text("domain lan\nsearch a.example b.example. ; a comment\noptions rotate ndots:2\n");
+    seed_text("domain lan\nsearch a.example b.example. ; a comment\noptions no-tld-query no-aaaa "
+              "ndots:2\n");
     seed_save();
 }
 

@@ -88,14 +88,22 @@ def test_search_goes_past_a_name_without_addresses(lab):
     assert probe.resolve("t") == EAI_NODATA
 
 
-@pytest.mark.parametrize("how", ["silent", "servfail"])
-def test_outage_on_one_candidate_ends_the_search(lab, how):
+def test_outage_on_one_candidate_ends_the_search(lab):
     server, _, probe = stub(
         lab, "db.two.test. 60 A 192.0.2.2", "Search=one.test two.test\nTimeout=1s"
     )
-    fail_for(server, lambda query: query.name == "db.one.test" and query.type == "A", how)
+    fail_for(server, lambda query: query.name == "db.one.test" and query.type == "A", "silent")
     assert probe.resolve("db") == EAI_AGAIN
     assert names_asked(server) == ["db.one.test"]
+
+
+def test_search_goes_past_servfail_and_the_result_is_not_kept(lab):
+    server, _, probe = stub(lab, "db.two.test. 60 A 192.0.2.2", "Search=one.test two.test")
+    fail_for(server, lambda query: query.name.endswith(".one.test"), "servfail")
+    for _ in "fresh", "with the failure cached":
+        assert probe.resolve("db") == ["192.0.2.2"]
+        assert probe.resolve("other") == EAI_AGAIN
+    assert not probe.is_shared("db")
 
 
 def test_search_goes_past_a_name_that_no_upstream_is_for(lab):
@@ -181,13 +189,13 @@ def test_names_that_are_no_host_names_never_reach_callers(lab):
     x\010y\032\;z.test. 60 A 192.0.2.1
     1.2.0.192.in-addr.arpa. 60 PTR \$\(x\).test.
     1.2.0.192.in-addr.arpa. 60 PTR good.test.
-    2.2.0.192.in-addr.arpa. 60 PTR -rf.test.
-    2.2.0.192.in-addr.arpa. 60 PTR 10.0.0.1.
+    202.2.0.192.in-addr.arpa. 60 PTR -rf.test.
+    202.2.0.192.in-addr.arpa. 60 PTR 10.0.0.1.
     """
     _, _, probe = stub(lab, records)
     assert probe("hostent", "a.test")["names"] == ["b.test", "a.test"]
     assert probe("reverse", "192.0.2.1")["names"] == ["good.test"]
-    assert probe("reverse", "192.0.2.2")["names"] == []
+    assert probe("reverse", "192.0.2.202")["names"] == []
 
 
 def test_reverse(lab):
@@ -203,4 +211,4 @@ def test_reverse(lab):
         ("2001:db8::1", "six.test"),
     ):
         assert probe("reverse", address) == {"error": 0, "names": [name], "addresses": [address]}
-    assert probe("reverse", "192.0.2.2")["error"] == 1  # HOST_NOT_FOUND
+    assert probe("reverse", "192.0.2.202")["error"] == 1  # HOST_NOT_FOUND

@@ -48,8 +48,8 @@ def test_names_aliases_and_reverse(lab, content):
     assert probe("reverse", "192.0.2.1")["names"] == ["Pump.lab", "pump"]
     assert addresses(docd.query("spare")) == ["192.0.2.2"]
     assert str(docd.query("1.2.0.192.in-addr.arpa", "PTR").answer[0][0]).lower() == "pump.lab."
-    assert docd.query("pump", "TXT").rcode() == dns.rcode.NOERROR
     assert server.queries == []
+    assert docd.query("pump", "TXT").rcode() == dns.rcode.NOERROR
     assert "hosts:" not in docd.log
 
 

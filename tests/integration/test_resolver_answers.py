@@ -118,10 +118,17 @@ end A 192.0.2.1""",
         assert docd.query(f"{name}.one.test").rcode() == rcode, name
 
 
-def test_a_chain_that_a_recursive_server_ends_is_not_followed(docd, server):
-    server.handler = canned(["a.test. 60 CNAME b.test."])
-    reply = docd.query("a.test")
-    assert (reply.rcode(), records(reply.answer)) == (dns.rcode.NOERROR, ["a.test. CNAME"])
+def test_a_cname_alone_is_followed_even_from_a_server_that_recurses(docd, server):
+    alias = canned(["a.test. 60 CNAME b.test."])
+    server.add("b.test. 60 A 192.0.2.2")
+    server.handler = lambda query: (alias if query.name == "a.test" else server.answer)(query)
+    assert records(docd.query("a.test").answer) == ["a.test. CNAME", "b.test. A"]
+
+
+def test_a_chain_that_ends_in_a_denial_is_not_followed(docd, server):
+    server.add('c.test. 60 CNAME d.test.\nd.test. 60 TXT "x"')
+    reply = docd.query("c.test")
+    assert (reply.rcode(), records(reply.answer)) == (dns.rcode.NOERROR, ["c.test. CNAME"])
     assert len(server.queries) == 1
 
 

@@ -19,7 +19,7 @@ class Docd:
 
     After that text, so that its line numbers hold, come
     - whichever of RuntimeDirectory=, StateDirectory=, HostsFile= and ResolvConf= it does not set,
-      pointing at runtime_dir, state_dir, hosts_file and resolv_conf (both files start empty);
+      pointing at runtime_dir, state_dir, hosts_file and resolv_conf (no hosts, and no search list);
     - a dns:// listener on 127.0.0.1 at dns_port, unless dns_listener=False.
 
     `arguments` follow docd's own, `prefix` is a command that execs docd (such as prlimit), `env`
@@ -55,8 +55,9 @@ class Docd:
 
         self.runtime_dir.mkdir(parents=True)
         self.state_dir.mkdir(mode=0o700)
-        for file in (self.hosts_file, self.resolv_conf, self._log_file):
+        for file in (self.hosts_file, self._log_file):
             file.touch()
+        self.resolv_conf.write_text("search .\n")  # or the host name's domain would be one
         self._notify.bind(str(folder / "notify"))
         self._notify.setblocking(False)
         (folder / "notify").chmod(0o666)  # for User=

@@ -1,4 +1,4 @@
-"""Private mount and network namespaces, with loopback up and no way out.
+"""Private mount, network and host-name namespaces, with loopback up and no way out.
 
 Mark a test `@pytest.mark.namespaces` and it runs there whole, fixtures included, as root.
 """
@@ -24,7 +24,17 @@ def inside():
 
 def _unshare():
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
-    return ["unshare", *user, "--mount", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    return [
+        "unshare",
+        *user,
+        "--mount",
+        "--net",
+        "--uts",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+    ]
 
 
 @functools.cache
