@@ -1,8 +1,7 @@
 """A stub and the way to its DNS server, over any transport that has datagrams."""
 
+import itertools
 import json
-import pathlib
-import tempfile
 import time
 
 import dns.edns
@@ -17,6 +16,7 @@ from rig import Clock
 ENCRYPTED = ("oscore", "edhoc", "psk", "dtls-psk", "quic-datagrams", "quic-streams")
 EVERY = (*ENCRYPTED, "dns")
 LOCALHOST = dns.message.make_query("localhost", "A").to_wire()
+_numbers = itertools.count()
 
 
 def extended_errors(reply):
@@ -25,6 +25,12 @@ def extended_errors(reply):
 
 def error_codes(reply):
     return [code for code, _ in extended_errors(reply)]
+
+
+def own_clock(lab):
+    folder = lab.dir / f"clock{next(_numbers)}"
+    folder.mkdir()
+    return Clock(folder)
 
 
 class Path:
@@ -47,7 +53,7 @@ class Path:
         host="127.0.0.1",
     ):
         self.lab, self.dns = lab, lab.dns_server(records)
-        self.clock = Clock(pathlib.Path(tempfile.mkdtemp(dir=lab.dir))) if clock else None
+        self.clock = own_clock(lab) if clock else None
         env = self.clock.env if clock else None
         if transport == "dns":
             self.gateway, self.relay = None, lab.relay(self.dns.port, host=host)
@@ -66,8 +72,8 @@ class Path:
 
     def warm_up(self, lookups=4):
         """Opens the session, and lets the stub learn the round trip."""
-        for number in range(lookups):
-            assert self.ask(f"warm{number}.test").rcode() == dns.rcode.NXDOMAIN
+        for _ in range(lookups):
+            assert self.ask(f"warm{next(_numbers)}.test").rcode() == dns.rcode.NXDOMAIN
 
     def ask(self, name, rdtype="A"):
         return self.stub.query(name, rdtype, use_edns=0)

@@ -36,13 +36,13 @@ def statistics(docd):
 class Client:
     """A socket to docd's dns:// listener, on which many questions can be open."""
 
-    def __init__(self, lab, docd, *, tcp=False, source="127.0.0.1"):
+    def __init__(self, lab, docd, *, tcp=False, source="127.0.0.1", host="127.0.0.1"):
         self.tcp = tcp
         kind = socket.SOCK_STREAM if tcp else socket.SOCK_DGRAM
         self.socket = lab.enter_context(socket.socket(socket.AF_INET, kind))
         self.socket.settimeout(PATIENCE_S)
         self.socket.bind((source, 0))
-        self.socket.connect(("127.0.0.1", docd.dns_port))
+        self.socket.connect((host, docd.dns_port))
 
     def frame(self, wire):
         return len(wire).to_bytes(2) + wire if self.tcp else wire

@@ -67,29 +67,30 @@ def _is_listening(peer):
     return re.search(rf"{re.escape(peer.host)}(%lo)?:53 ", run("ss", "-Hlun", check=True).stdout)
 
 
-def spawn(lab, *command):
+def spawn(lab, *command, env=None):
     """A process that finds the unpacked libraries, and ends with the lab."""
     assert namespaces.inside()
-    process = subprocess.Popen(command, env=programs.environment(environment()), stdout=2)
+    env = programs.environment(environment() | (env or {}))
+    process = subprocess.Popen(command, env=env, stdout=2)
     lab.callback(process.wait)
     lab.callback(process.kill)
     return process
 
 
-def listening(lab, host, *command):
+def listening(lab, host, *command, env=None):
     assert socket.inet_aton(host)[0] == 127
-    peer = Peer(host, spawn(lab, *command))
+    peer = Peer(host, spawn(lab, *command, env=env))
     wait_until(functools.partial(_is_listening, peer), command[0])
     return peer
 
 
-def _start(lab, host, command, config):
+def _start(lab, host, command, config, env=None):
     path = lab.dir / f"peer-{host}.yml"  # stubby goes by the suffix
     path.write_text(config)
-    return listening(lab, host, FOLDER / command[0], *command[1:], path)
+    return listening(lab, host, FOLDER / command[0], *command[1:], path, env=env)
 
 
-def unbound(lab, host, upstream, *, server="", forward=""):
+def unbound(lab, host, upstream, *, server="", forward="", env=None):
     """A forwarder for the root, so it never primes. `server` and `forward` are more lines."""
     config = f"""
         server:
@@ -109,14 +110,14 @@ def unbound(lab, host, upstream, *, server="", forward=""):
             forward-first: no
             {forward}
     """
-    return _start(lab, host, ["usr/sbin/unbound", "-d", "-c"], config)
+    return _start(lab, host, ["usr/sbin/unbound", "-d", "-c"], config, env)
 
 
-def dnsmasq(lab, host, upstream, *, more=""):
+def dnsmasq(lab, host, upstream, *, more="", env=None):
     lines = ["no-resolv", "no-hosts", "bind-interfaces", f"listen-address={host}", more]
     lines.append(f"server={upstream[0]}#{upstream[1]}\n")
     # --no-daemon also keeps it from changing user, which a user namespace would refuse.
-    return _start(lab, host, ["usr/sbin/dnsmasq", "--no-daemon", "-C"], "\n".join(lines))
+    return _start(lab, host, ["usr/sbin/dnsmasq", "--no-daemon", "-C"], "\n".join(lines), env)
 
 
 def stubby(lab, host, upstream, *, name, authority):
