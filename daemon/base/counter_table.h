@@ -27,6 +27,7 @@ GAUGE(CACHE_MAX_BYTES, CACHE, "maxBytes", "Bytes allowed")
 
 /* Requests turned down on purpose: by a key, an address or a policy. */
 COUNTER(REFUSED_UNKNOWN_KEY, REFUSED, "unknownKey", "Unknown OSCORE key")
+COUNTER(REFUSED_RATE, REFUSED, "rateLimit", "Over RateLimit=")
 COUNTER(REFUSED_REPLAYS, REFUSED, "replays", "Replayed requests")
 COUNTER(REFUSED_HANDSHAKES, REFUSED, "handshakes", "Handshakes, too many from one host")
 
@@ -42,6 +43,7 @@ COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */
 COUNTER(FAILURE_HITS, EVENTS, "failureCacheHits", "Not asked again after a failure")
+COUNTER(DELAYED_LOOKUPS, EVENTS, "delayedLookups", "Lookups delayed by RateLimit=")
 COUNTER(RETRIES, EVENTS, "retries", "Retries of pending lookups")
 COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")

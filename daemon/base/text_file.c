@@ -39,13 +39,13 @@ static bool grow(struct text_file *file, size_t cap)
     return true;
 }
 
-static bool read_all(struct text_file *file, int fd, struct error *error)
+static bool read_all(struct text_file *file, int fd, size_t max, struct error *error)
 {
     size_t cap = 0;
 
-    while (file->len <= TEXT_FILE_MAX) {
+    while (file->len <= max) {
         if (file->len == cap) {
-            cap = cap >= TEXT_FILE_MAX ? cap + 1 : cap ? cap * 2 : 1024;
+            cap = cap >= max ? cap + 1 : cap ? cap * 2 : 1024;
             if (!grow(file, cap))
                 return fail(error, "%s: out of memory", file->path);
         }
@@ -56,7 +56,7 @@ static bool read_all(struct text_file *file, int fd, struct error *error)
             return true;
         file->len += (size_t)got;
     }
-    return fail(error, "%s: the file is larger than %d MiB", file->path, TEXT_FILE_MAX >> 20);
+    return fail(error, "%s: the file is larger than %zu MiB", file->path, max >> 20);
 }
 
 static bool decode_utf16(struct text_file *file, struct error *error)
@@ -124,7 +124,7 @@ static bool normalise(struct text_file *file, struct error *error)
     return true;
 }
 
-bool text_file_open(struct text_file *file, const char *path, struct error *error)
+bool text_file_open_up_to(struct text_file *file, const char *path, size_t max, struct error *error)
 {
     /* Without O_NONBLOCK, opening a pipe that nobody writes to would never return. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -133,11 +133,16 @@ bool text_file_open(struct text_file *file, const char *path, struct error *erro
     if (fd < 0)
         return fail(error, "%s: %s", path, strerror(errno));
     (void)fcntl(fd, F_SETFL, 0);
-    bool ok = read_all(file, fd, error) && decode_utf16(file, error) && normalise(file, error);
+    bool ok = read_all(file, fd, max, error) && decode_utf16(file, error) && normalise(file, error);
     close(fd);
     if (!ok)
         text_file_close(file);
     return ok;
+}
+
+bool text_file_open(struct text_file *file, const char *path, struct error *error)
+{
+    return text_file_open_up_to(file, path, TEXT_FILE_MAX, error);
 }
 
 char *text_file_next(struct text_file *file)

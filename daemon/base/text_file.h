@@ -15,6 +15,9 @@ struct text_file {
 
 /* Reads and checks the whole file. Errors start with the path. Close it only after success. */
 bool text_file_open(struct text_file *file, const char *path, struct error *error);
+/* The same, for a file that may be larger than TEXT_FILE_MAX. */
+bool text_file_open_up_to(struct text_file *file, const char *path, size_t max,
+                          struct error *error);
 /* Wipes the text, which may hold secrets. */
 void text_file_close(struct text_file *file);
 

@@ -323,6 +323,8 @@ static void listener_fini(struct listen_config *listener)
     free(listener->allow.items);
     free(listener->handshake_from.items);
     free(listener->proxy_to.items);
+    name_list_fini(&listener->allow_names);
+    name_list_fini(&listener->block_names);
 }
 
 static void upstream_free_lists(struct upstream_config *upstream)

@@ -7,6 +7,8 @@
 
 #include <net/if.h>
 
+#include "daemon/base/rate.h"
+#include "daemon/config/name_list.h"
 #include "daemon/config/security.h"
 #include "daemon/config/uri.h"
 #include "daemon/keys/sequence.h"
@@ -75,6 +77,8 @@ struct listen_config {
     struct security security;
     struct networks allow;          /* with the default filled in */
     struct networks handshake_from; /* empty means: those of `allow` */
+    struct name_list allow_names, block_names;
+    struct rate rate_limit; /* zeroed for none */
     struct uris proxy_to;
     bool datagrams;
     enum ttl_mode ttl_mode;

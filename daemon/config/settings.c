@@ -1,5 +1,6 @@
 #include "daemon/config/settings.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/un.h>
@@ -140,6 +141,45 @@ static bool parse_instance(const struct value *value, struct error *error)
     return value_number(text_trim(count), 1, SEQUENCE_INSTANCES_MAX, &state->instance_count,
                         error) &&
            value_number(text_trim(number), 1, state->instance_count, &state->instance, error);
+}
+
+static bool parse_rate_limit(const struct value *value, struct error *error)
+{
+    char *period = value->text, *count = strsep(&period, "/"), one_unit[32];
+    unsigned lookups;
+    uint64_t ms;
+
+    if (!period || !*(period = text_trim(period)))
+        return fail(error, "expected LOOKUPS/TIME, such as 100/1min");
+    text_format(one_unit, sizeof one_unit, "1%s", period);
+    if (!value_number(text_trim(count), 1, 1000000, &lookups, error) ||
+        !(value_duration_ms(period, &ms, error) ||
+          (isalpha((uint8_t)*period) && value_duration_ms(one_unit, &ms, &(struct error){ "" }))))
+        return false;
+    if (ms < 1000 || ms > 365 * DAY_MS)
+        return fail(error, "the time must be from 1s to 365d");
+    *(struct rate *)value->field = (struct rate){ lookups, ms * 1000 / lookups };
+    return true;
+}
+
+static bool parse_name_list(const struct value *value, enum name_list_kind kind,
+                            struct error *error)
+{
+    char *path = value_to_path(value->text, value->folder, error);
+    bool ok = path && name_list_load(value->field, kind, path, error);
+
+    free(path);
+    return ok;
+}
+
+static bool parse_allow_names(const struct value *value, struct error *error)
+{
+    return parse_name_list(value, NAMES_ALLOWED, error);
+}
+
+static bool parse_block_names(const struct value *value, struct error *error)
+{
+    return parse_name_list(value, NAMES_BLOCKED, error);
 }
 
 static bool parse_user(const struct value *value, struct error *error)
@@ -303,6 +343,9 @@ static const struct setting settings[] = {
     { LISTEN("Unprotected", value_bool, security.unprotected), TRAIT_COAP },
     { LISTEN("Allow", value_networks, allow), TRAIT_IP, SETTING_LIST },
     { LISTEN("HandshakeFrom", value_networks, handshake_from), TRAIT_COAP, SETTING_LIST },
+    { LISTEN("AllowNames", parse_allow_names, allow_names), TRAIT_IP, SETTING_LIST },
+    { LISTEN("BlockNames", parse_block_names, block_names), TRAIT_IP, SETTING_LIST },
+    { LISTEN("RateLimit", parse_rate_limit, rate_limit), TRAIT_IP },
     { LISTEN("ProxyTo", value_uris, proxy_to), TRAIT_COAP, SETTING_LIST },
     { LISTEN("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
     { LISTEN("Datagrams", value_bool, datagrams), TRAIT_QUIC },

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/counters.h"
 #include "daemon/base/log.h"
@@ -81,6 +82,7 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     account_note_response(call->client.account, len);
     exchange_finish(call->exchange, message, len);
     retries_forget(call);
+    rate_hold_end(&call->rate_hold);
     lookup_cancel(&call->lookup);
     proxy_cancel(&call->forward);
     device_stop_waiting(call->client.device, &call->waiter);
@@ -234,6 +236,11 @@ void call_tell_to_wait(struct call *call, uint8_t code, uint32_t wait_s)
 
     notice.max_age = wait_s;
     send_response(call, &notice);
+}
+
+void call_refuse_for_rate(struct call *call, const struct rate_hold *hold)
+{
+    call_tell_to_wait(call, DOC_COAP_TOO_MANY_REQUESTS, MAX(rate_hold_wait_s(hold), 1));
 }
 
 void call_take_over(struct call *held, struct call *retry)

@@ -4,6 +4,7 @@
 
 #include "daemon/gateway/gateway.h"
 #include "daemon/gateway/question.h"
+#include "daemon/listen/rate_limit.h"
 
 /*
  * Past these a request gets an unprotected 5.03, and may be sent again as it is. Clients without a
@@ -38,6 +39,7 @@ struct call {
     struct transfer_key transfer;
     struct question question;
     bool observe;
+    struct rate_hold rate_hold;
     struct lookup *lookup;
     struct proxy_wait *forward;
     struct doc_representation forwarded_body; /* owned */
@@ -62,8 +64,10 @@ bool call_may_send(const struct call *call, const struct doc_response *response)
 /* Sends a challenge instead if the response is too large for an unverified address. */
 void call_respond(struct call *call, const struct doc_response *response);
 void call_refuse(struct call *call, uint8_t code, const char *diagnostic);
-/* Tells a client that declares its retries to wait; wait_s is 0 for no advice. */
+/* wait_s is 0 for no advice. It does not count as a refusal. */
 void call_tell_to_wait(struct call *call, uint8_t code, uint32_t wait_s);
+/* 4.29, with the time until the turn of the lookup that `hold` is for (RFC 8516). */
+void call_refuse_for_rate(struct call *call, const struct rate_hold *hold);
 /* Ends `retry`. `held` goes on, and its response will be for that request, not for its own. */
 void call_take_over(struct call *held, struct call *retry);
 /* Asks an OSCORE client to repeat its request with an Echo value. */

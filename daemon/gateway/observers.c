@@ -140,6 +140,7 @@ static void poll_resolver(void *user)
     struct observer *observer = user;
     struct query query = question_to_query(&observer->question, observer->client.id);
 
+    query.listener = &observer->gateway->listener.config;
     query.refresh = true;
     query.on_answer = on_answer;
     query.user = observer;

@@ -39,6 +39,10 @@ static void on_answer(void *user, const struct answer *answer)
     struct doc_response response = doc_response_select(&call->selection, &content);
 
     retries_forget(call);
+    if (answer && answer->from.failure == FAILURE_BLOCKED) {
+        gateway->listener.refused++;
+        account_note_refusal(call->client.account);
+    }
     if (call->observe && answer)
         observers_add(call, &content, &response);
     if (response.block2.more && call_may_send(call, &response))
@@ -65,6 +69,46 @@ static bool continue_download(struct call *call)
     return true;
 }
 
+static void resolve(struct call *call)
+{
+    struct query query = question_to_query(&call->question, call->client.id);
+
+    query.listener = &call->gateway->listener.config;
+    query.on_answer = on_answer;
+    query.user = call;
+    resolver_ask(call->gateway->resolver, &query, &call->lookup);
+}
+
+static void on_hold_over(void *user)
+{
+    struct call *call = user;
+
+    rate_hold_end(&call->rate_hold);
+    if (call->rate_hold.verdict == RATE_DELAY) {
+        resolve(call);
+    } else {
+        retries_forget(call);
+        call_refuse_for_rate(call, &call->rate_hold);
+    }
+}
+
+/* A client that declares its retries knows how to wait, so nothing is gained by stalling it. */
+static void resolve_in_turn(struct call *call)
+{
+    const struct client *client = &call->client;
+    enum rate_verdict verdict = rate_limit_check(&call->rate_hold, &call->gateway->listener,
+                                                 client->group ? NULL : client->account,
+                                                 &client->peer.udp.remote, on_hold_over, call);
+
+    if (verdict == RATE_PASS)
+        resolve(call);
+    else if (verdict == RATE_REFUSE && !call->retry.is_declared &&
+             client->header.type == DOC_COAP_NON)
+        call_finish(call, NULL, 0); /* a flood: only silence slows it down */
+    else if (verdict == RATE_REFUSE || (verdict == RATE_STALL && call->retry.is_declared))
+        on_hold_over(call);
+}
+
 static void ask(struct call *call)
 {
     if (call->question.dns.refusal != DOC_DNS_NOERROR) {
@@ -73,14 +117,9 @@ static void ask(struct call *call)
     }
     if (retries_absorb(call))
         return;
-
-    struct query query = question_to_query(&call->question, call->client.id);
-
     account_note_query(call->client.account);
-    query.on_answer = on_answer;
-    query.user = call;
     call_postpone(call);
-    resolver_ask(call->gateway->resolver, &query, &call->lookup);
+    resolve_in_turn(call);
 }
 
 static void serve_query(struct call *call, const struct doc_request *request, const uint8_t *body,

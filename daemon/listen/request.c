@@ -5,6 +5,7 @@
 
 #include "daemon/base/counters.h"
 #include "daemon/format/edns.h"
+#include "daemon/listen/rate_limit.h"
 
 enum { OPT_LEN = 11 };
 
@@ -15,6 +16,7 @@ struct dns_request {
     struct dns_endpoint *endpoint;
     struct dns_origin origin;
     struct client_query client;
+    struct rate_hold rate_hold;
     struct lookup *lookup;
 };
 
@@ -35,6 +37,7 @@ static void recycle(struct dns_request *request)
 
 static void request_close(struct dns_request *request)
 {
+    rate_hold_end(&request->rate_hold);
     lookup_cancel(&request->lookup);
     LIST_REMOVE(request, link);
     request->endpoint->open_count--;
@@ -67,8 +70,14 @@ static void reply(struct dns_request *request, const struct answer *answer)
 
 static void on_answer(void *user, const struct answer *answer)
 {
-    request_close(user);
-    reply(user, answer);
+    struct dns_request *request = user;
+
+    if (answer && answer->from.failure == FAILURE_BLOCKED) {
+        request->endpoint->listener->refused++;
+        account_note_refusal(request->origin.account);
+    }
+    request_close(request);
+    reply(request, answer);
 }
 
 /* On a connection the address says nothing, since a QUIC client may move. */
@@ -102,18 +111,49 @@ static struct dns_request *find_original(const struct dns_request *request)
     return NULL;
 }
 
+static void ask(struct dns_request *request)
+{
+    struct query query = client_query_to_query(&request->client);
+
+    query_set_client(&query, &request->origin.peer.remote);
+    query.listener = &request->endpoint->listener->config;
+    query.on_answer = on_answer;
+    query.user = request;
+    resolver_ask(request->endpoint->resolver, &query, &request->lookup);
+}
+
+static void on_hold_over(void *user)
+{
+    struct dns_request *request = user;
+
+    rate_hold_end(&request->rate_hold);
+    if (request->rate_hold.verdict == RATE_DELAY) {
+        ask(request);
+    } else {
+        client_query_refuse(&request->client, DOC_DNS_REFUSED, EDE_PROHIBITED);
+        on_answer(request, NULL);
+    }
+}
+
 static void resolve(struct dns_request *request)
 {
     struct dns_endpoint *endpoint = request->endpoint;
-    struct query query = client_query_to_query(&request->client);
+    const struct dns_origin *origin = &request->origin;
     unsigned open_before = endpoint->open_count++;
 
     LIST_INSERT_HEAD(&endpoint->open, request, link);
-    query_set_client(&query, &request->origin.peer.remote);
-    account_note_query(request->origin.account);
-    query.on_answer = on_answer;
-    query.user = request;
-    resolver_ask(endpoint->resolver, &query, &request->lookup);
+    account_note_query(origin->account);
+    request->rate_hold = (struct rate_hold){ 0 };
+    request->lookup = NULL;
+
+    enum rate_verdict verdict =
+        rate_limit_check(&request->rate_hold, endpoint->listener, origin->account,
+                         &origin->peer.remote, on_hold_over, request);
+
+    if (verdict == RATE_PASS)
+        ask(request);
+    else if (verdict == RATE_REFUSE)
+        on_hold_over(request);
     /* Only a request that has to wait pays for the hash. Without memory, repeats go unnoticed. */
     if (endpoint->open_count > open_before && request->origin.is_datagram)
         request->is_in_table = table_insert(&endpoint->datagrams, &request->node, hash_of(request));

@@ -2,6 +2,7 @@
 #include "daemon/base/log.h"
 #include "daemon/resolve/local.h"
 #include "daemon/resolve/pending.h"
+#include "daemon/resolve/policy.h"
 #include "daemon/resolve/respond.h"
 
 static bool is_family_off(const struct resolver *resolver, const struct query *query)
@@ -106,7 +107,8 @@ void resolver_ask(struct resolver *resolver, const struct query *query, struct l
     *handle = NULL;
     counter_add(COUNT_QUERIES, 1);
     cache_key_init(&key, &query->question, query->dnssec_ok, query->checking_disabled);
-    if (local_answer(resolver, &key, query->for_device, &local)) {
+    if (policy_refuse_name(query, key.question.name, &local) ||
+        local_answer(resolver, &key, query->for_device, &local)) {
         respond(resolver, query, local, 0);
         return;
     }

@@ -53,6 +53,8 @@ struct query {
      */
     uint64_t client;
     uint16_t client_port;
+    /* Where the client's listener keeps its settings, which a reload replaces; or NULL. */
+    const struct listen_config *const *listener;
     void (*on_answer)(void *user, const struct answer *answer);
     trace_fn *on_trace; /* or NULL */
     void *user;

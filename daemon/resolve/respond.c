@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/resolve/local.h"
+#include "daemon/resolve/policy.h"
 #include "src/dns/ttl.h"
 
 enum {
@@ -195,7 +196,7 @@ static void count_answer(const struct answer *answer)
 
     if (from->failure == FAILURE_OVERLOAD)
         counter_add(COUNT_DROPPED_LOOKUPS, 1);
-    if (from->failure != FAILURE_NONE)
+    if (from->failure != FAILURE_NONE && from->failure != FAILURE_BLOCKED)
         counter_add(COUNT_FAILED, 1);
     else if (from->source == SOURCE_LOCAL || from->source == SOURCE_HOSTS)
         counter_add(COUNT_LOCAL_ANSWERS, 1);
@@ -217,6 +218,8 @@ static struct answer out_of_memory(const struct query *query)
 void respond(struct resolver *resolver, const struct query *query, struct answer answer,
              uint32_t age_s)
 {
+    policy_check_aliases(query, &answer);
+
     uint8_t on_stack[STACK_COPY_MAX];
     uint8_t *on_heap = answer.len > sizeof on_stack ? malloc(answer.len) : NULL;
     uint8_t *copy = on_heap ? on_heap : on_stack;

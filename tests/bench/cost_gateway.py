@@ -9,6 +9,7 @@ from rig import Lab, psk_file
 
 REQUESTS = 10_000
 ONE, MANY = "docd, OSCORE, 1 key", "docd, OSCORE, 10,000 keys"
+POLICY = "docd, OSCORE, 1 key, a million blocked names and RateLimit="
 UNBOUND = "unbound, plain DNS"
 
 
@@ -21,11 +22,20 @@ def aiodnsprox_cost(server, count=100):
     return seconds
 
 
+def policy(lab):
+    """Names of two to four labels, so that each of a question's parents has to be looked for."""
+    parents = ("test", "ads.test", "x.tracker.test")
+    path = lab.dir / "blocked"
+    path.write_text("".join(f"0.0.0.0 b{i}.{parents[i % 3]}\n" for i in range(1_000_000)))
+    return f"BlockNames={path}\nRateLimit=1000000/1s"
+
+
 def main():
     queries = [cost.query(i % NAMES) for i in range(REQUESTS)]
     with Lab() as lab:
         origin = cost.Origin(lab)
         one, some, many = (Fleet(lab, origin, size) for size in (1, 1000, 10_000))
+        policed = Fleet(lab, origin, 1, policy(lab))
         unbound = peers.unbound(lab, cost.new_host(), origin.plain)
         cost.lookup_cost(unbound, queries[:NAMES], 10)
         dns = SimpleNamespace(host=origin.plain[0], port=origin.plain[1])
@@ -35,6 +45,7 @@ def main():
             ONE: lambda: one.hit_cost(REQUESTS),
             "docd, OSCORE, 1,000 keys": lambda: some.hit_cost(REQUESTS),
             MANY: lambda: many.hit_cost(REQUESTS),
+            POLICY: lambda: policed.hit_cost(REQUESTS),
             UNBOUND: lambda: cost.lookup_cost(unbound, queries),
             "aiodnsprox, plain CoAP, no cache, one at a time": lambda: aiodnsprox_cost(python),
         }
@@ -43,6 +54,7 @@ def main():
     return (
         f"{table(['Server', 'One answer'], rows)}\n"
         + cost.verdict("One key against unbound", times[ONE] / times[UNBOUND], 2)
+        + cost.verdict("With the policy, against unbound", times[POLICY] / times[UNBOUND], 1.2)
         + cost.verdict("10,000 keys against one", times[MANY] / times[ONE], 1.2)
     )
 

@@ -55,10 +55,13 @@ class Device:
 
 
 class Fleet:
-    """After it is made, the gateway knows every device's replay window and has NAMES cached."""
+    """After it is made, the gateway knows every device's replay window and has NAMES cached.
+    `settings` are more lines for its [Listen].
+    """
 
-    def __init__(self, lab, origin, size):
-        folder = lab.dir / f"fleet{size}"
+    def __init__(self, lab, origin, size, settings=""):
+        self.port = free_port()
+        folder = lab.dir / f"fleet{self.port}"
         keys, state = folder / "keys", folder / "state"
         folder.mkdir()
         namespaces.empty_folder(folder)  # on a disk, each device's first request waits for a write
@@ -67,24 +70,26 @@ class Fleet:
         pairs = [oscore_pair(keys, f"d{i}", (i + 1).to_bytes(2)) for i in range(size)]
         for pair in pairs:
             pair.device.unlink()
-        self._devices, self._port = [Device(pair) for pair in pairs], free_port()
+        self.devices = [Device(pair) for pair in pairs]
         self._queries = [cost.query(i, identifier=0) for i in range(NAMES)]
         self._tokens, self._random = itertools.count(), random.Random(1)
-        listen = f"[Listen]\nURI=coap://127.0.0.1:{self._port}/\nOSCORE={keys}/\n"
-        config = f"{listen}[Upstream]\nURI={origin.uri}\n[Resolver]\nStateDirectory={state}"
-        self.gateway = lab.docd(config)
+        listen = f"[Listen]\nURI=coap://127.0.0.1:{self.port}/\nOSCORE={keys}/\n"
+        rest = f"[Upstream]\nURI={origin.uri}\n[Resolver]\nStateDirectory={state}"
+        self.gateway = lab.docd(listen + rest)
 
-        first = [(device, self._queries[0]) for device in self._devices]
+        first = [(device, self._queries[0]) for device in self.devices]
         _, challenges = self._ask(first, UNAUTHORIZED)
         self._ask([(*ask, c[-8:]) for ask, c in zip(first, challenges, strict=True)], CONTENT)
-        self._ask([(self._devices[0], query) for query in self._queries], CONTENT)
+        self._ask([(self.devices[0], query) for query in self._queries], CONTENT)
+        if settings:
+            self.gateway.reload(f"{listen}{settings}\n{rest}")
 
     def _ask(self, asks, code, window=cost.BUSY):
         tokens = [next(self._tokens).to_bytes(4) for _ in asks]
         requests = [d.request(token, *rest) for token, (d, *rest) in zip(tokens, asks, strict=True)]
         datagrams, readers = zip(*requests, strict=True)
         seconds, replies = cost.timed_exchange(
-            self.gateway.pid, "127.0.0.1", self._port, datagrams, window
+            self.gateway.pid, "127.0.0.1", self.port, datagrams, window
         )
         replies.sort(key=lambda reply: reply[4:8])
         plaintexts = [read(reply) for read, reply in zip(readers, replies, strict=True)]
@@ -94,5 +99,5 @@ class Fleet:
     def hit_cost(self, count, window=cost.BUSY):
         """The gateway's processor time for a cached answer to a device chosen at random."""
         choice = self._random.choice
-        asks = [(choice(self._devices), choice(self._queries)) for _ in range(count)]
+        asks = [(choice(self.devices), choice(self._queries)) for _ in range(count)]
         return self._ask(asks, CONTENT, window)[0]
