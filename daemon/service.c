@@ -10,6 +10,7 @@
 #include "daemon/base/counters.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/listen/accounts.h"
 #include "daemon/system/activation.h"
 #include "daemon/system/privileges.h"
 
@@ -20,6 +21,7 @@ static listener_new_fn *const constructors[] = {
     [SCHEME_DNS] = dns_listener_new,   [SCHEME_COAP] = doc_listener_new,
     [SCHEME_COAPS] = doc_listener_new, [SCHEME_DTLS] = dtls_listener_new,
     [SCHEME_QUIC] = quic_listener_new, [SCHEME_VARLINK] = varlink_listener_new,
+    [SCHEME_HTTP] = http_listener_new,
 };
 
 /* A configuration, with the listener of each of its sections; NULL where the port was taken. */
@@ -304,5 +306,6 @@ void service_stop(struct service *service)
     retire(&daemon->current, &(struct generation){ 0 });
     if (service->resolver)
         resolver_free(service->resolver);
+    accounts_free();
     free(daemon);
 }

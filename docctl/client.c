@@ -167,6 +167,26 @@ enum exit_code client_show(const char *method, enum exit_code (*print)(json_obje
     return code;
 }
 
+/* A connection for each page, since docd closes one that is idle while a pager holds us up. */
+enum exit_code client_each(const char *method, const char *key,
+                           enum exit_code (*visit)(void *user, json_object *item), void *user)
+{
+    enum exit_code code;
+    int64_t cursor = 0;
+
+    do {
+        json_object *page =
+            client_ask(method, json_wrap("cursor", json_object_new_int64(cursor)), &code);
+        json_object *items = json_get(page, key);
+
+        for (size_t i = 0; code == EXIT_OK && i < json_count(items); i++)
+            code = visit(user, json_at(items, i));
+        cursor = json_get_int(page, "nextCursor");
+        json_object_put(page);
+    } while (code == EXIT_OK && cursor != 0);
+    return code;
+}
+
 enum exit_code client_order(const char *method, json_object *parameters)
 {
     enum exit_code code;

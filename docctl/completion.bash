@@ -21,6 +21,7 @@ _docctl_value() {
     --oscore | --edhoc | --group | --psk | --ca | --certificate | --private-key | --gateway | --public)
         compopt -o default 2>/dev/null
         ;;
+    --sort) choices='name heard queries bytes refusals' ;;
     --kind) choices='edhoc oscore psk' ;;
     --state-directory | --folder) compopt -o dirnames 2>/dev/null ;;
     --address | --bootstrap | --timeout | --proxy) ;;
@@ -32,8 +33,8 @@ _docctl_value() {
 
 _docctl() {
     local typed=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-    local verbs='query status statistics show-cache flush-caches monitor log-level reload doctor
-                 keygen device gateway-key discover'
+    local verbs='query status health statistics devices show-cache flush-caches monitor log-level
+                 reload doctor keygen device gateway-key discover'
     local connection='--oscore --edhoc --group --psk --ca --certificate --private-key --address
                       --bootstrap --timeout'
     local flags='--instance --help --version' choices='' verb='' i
@@ -55,7 +56,8 @@ _docctl() {
                  --datagrams --padding --state-directory"
         ;;
     discover) flags+=" --json $connection" ;;
-    status | statistics | show-cache | monitor | doctor) flags+=' --json' ;;
+    devices) flags+=' --json --sort' ;;
+    status | health | statistics | show-cache | monitor | doctor) flags+=' --json' ;;
     log-level)
         flags+=' --json'
         [[ $previous == log-level ]] && choices='err warning notice info debug'

@@ -18,6 +18,8 @@ static const struct flag flags[] = {
     { "--short", 0, NULL, FLAGS_QUERY, NO_SETTING, "Print the data alone, a record a line" },
     { "--trace", 0, NULL, FLAGS_QUERY, NO_SETTING, "Show each datagram, its layers and frames" },
     { "--json", 0, NULL, FLAGS_JSON, NO_SETTING, "Print JSON, an object a line" },
+    { "--sort", 0, "COLUMN", FLAGS_SORT, NO_SETTING,
+      "name (the default), heard, queries, bytes or refusals" },
     { "--c-header", 0, NULL, FLAGS_KEYGEN, NO_SETTING,
       "Write the device's OSCORE or EDHOC key as C" },
     { "--gateway", 0, "PATH", FLAGS_KEYGEN, NO_SETTING,

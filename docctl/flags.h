@@ -14,6 +14,7 @@ enum flag_group {
     FLAGS_EXCHANGE = 1 << 5,   /* how questions are put to it */
     FLAGS_DEVICE = 1 << 6,
     FLAGS_FOLDER = 1 << 7,
+    FLAGS_SORT = 1 << 8,
 };
 
 struct flag {

@@ -5,7 +5,8 @@
 
 static void print_answer(json_object *answer)
 {
-    printf("%s; %s %s: ", style(STYLE_DIM), field(answer, "name"), field(answer, "type"));
+    printf("%s; %s %s%s%s: ", style(STYLE_DIM), field(answer, "name"), field(answer, "type"),
+           json_get(answer, "device") ? " for " : "", field(answer, "device"));
     if (outcome_text(answer))
         printf("%s", outcome_text(answer));
     if (!json_text_is(answer, "outcome", "failed")) {

@@ -1,39 +1,23 @@
-#include <string.h>
-
 #include "docctl/client.h"
 #include "docctl/print.h"
+#include "docctl/sorter.h"
 #include "docctl/verbs.h"
 
-static enum exit_code fetch_entries(json_object *all)
+/* Enough for a cache of the default size. A larger one is sorted a part at a time. */
+enum { SORTED_BYTES_MAX = 6 * 1024 * 1024 };
+
+struct listing {
+    struct sorter sorter;
+    bool as_json, is_empty;
+};
+
+static enum exit_code print_entry(void *user, json_object *entry)
 {
-    enum exit_code code;
-    int64_t cursor = 0;
-
-    do {
-        json_object *page =
-            client_ask("DumpCache", json_wrap("cursor", json_object_new_int64(cursor)), &code);
-        json_object *entries = json_get(page, "entries");
-        for (size_t i = 0; i < json_count(entries); i++)
-            json_add(all, NULL, json_object_get(json_at(entries, i)));
-        cursor = json_get_int(page, "nextCursor");
-        json_object_put(page);
-    } while (cursor != 0);
-    return json_is_whole(all) ? code : complain(EXIT_NO_ANSWER, "out of memory");
-}
-
-static int by_question(const void *left, const void *right)
-{
-    json_object *a = *(json_object *const *)left;
-    json_object *b = *(json_object *const *)right;
-    int order = strcmp(field(a, "name"), field(b, "name"));
-
-    return order ? order : strcmp(field(a, "type"), field(b, "type"));
-}
-
-static enum exit_code print_entry(json_object *entry)
-{
+    const struct listing *listing = user;
     char time[DURATION_TEXT_MAX];
 
+    if (listing->as_json)
+        return print_json(entry);
     printf("%s; %s %s%s%s: ", style(STYLE_DIM), field(entry, "name"), field(entry, "type"),
            json_get_bool(entry, "dnssec") ? " +dnssec" : "",
            json_get_bool(entry, "checkingDisabled") ? " +cd" : "");
@@ -49,20 +33,25 @@ static enum exit_code print_entry(json_object *entry)
     return EXIT_OK;
 }
 
+static enum exit_code add_entry(void *user, json_object *entry)
+{
+    struct listing *listing = user;
+    enum exit_code code = sorter_add(&listing->sorter, entry, 0);
+
+    listing->is_empty = false;
+    if (code == EXIT_OK && listing->sorter.bytes > SORTED_BYTES_MAX)
+        code = sorter_drain(&listing->sorter, print_entry, listing);
+    return code;
+}
+
 static enum exit_code run(const struct command *command)
 {
-    bool as_json = command_flag(command, "--json");
-    json_object *all = json_object_new_array();
-    enum exit_code code = fetch_entries(all);
+    struct listing listing = { .as_json = command_flag(command, "--json"), .is_empty = true };
+    enum exit_code code = client_each("DumpCache", "entries", add_entry, &listing);
 
-    if (code == EXIT_OK && json_count(all) > 0)
-        json_object_array_sort(all, by_question);
-    else if (code == EXIT_OK && !as_json)
+    if (code == EXIT_OK && listing.is_empty && !listing.as_json)
         puts("; the cache is empty");
-    for (size_t i = 0; code == EXIT_OK && i < json_count(all); i++)
-        code = as_json ? print_json(json_at(all, i)) : print_entry(json_at(all, i));
-    json_object_put(all);
-    return code;
+    return worse(code, sorter_drain(&listing.sorter, print_entry, &listing));
 }
 
 const struct verb verb_show_cache = {

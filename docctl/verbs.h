@@ -13,8 +13,8 @@ struct verb {
     enum exit_code (*run)(const struct command *command);
 };
 
-extern const struct verb verb_query, verb_status, verb_statistics, verb_show_cache,
-    verb_flush_caches, verb_monitor, verb_log_level, verb_reload, verb_doctor, verb_keygen,
-    verb_device, verb_gateway_key, verb_discover;
+extern const struct verb verb_query, verb_status, verb_health, verb_devices, verb_statistics,
+    verb_show_cache, verb_flush_caches, verb_monitor, verb_log_level, verb_reload, verb_doctor,
+    verb_keygen, verb_device, verb_gateway_key, verb_discover;
 
 #endif

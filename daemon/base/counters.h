@@ -27,7 +27,7 @@ enum counter_group {
 };
 
 struct counter_group_info {
-    const char *key, *title;
+    const char *key, *title, *metric;
     /* If set, the group is a map in varlink, and one metric whose rows differ in this label. */
     const char *metric_label;
 };
@@ -42,11 +42,22 @@ struct counts {
     uint64_t of[COUNTER_ROWS];
 };
 
+enum { DURATION_BOUNDS = 13 };
+
+/* How long lookups took. Each counts in one bucket, and the last is for those past every bound. */
+struct durations {
+    uint64_t buckets[DURATION_BOUNDS + 1];
+    uint64_t sum_us;
+};
+
 extern const struct counter_group_info counter_groups[];
 extern const struct counter_row counter_rows[COUNTER_ROWS];
+extern const uint32_t duration_bounds_ms[DURATION_BOUNDS];
 
 /* From the loop's thread only. */
 void counter_add(enum counter_id id, uint64_t amount);
+void durations_add(uint64_t us);
 const struct counts *counters_get(void);
+const struct durations *durations_get(void);
 
 #endif

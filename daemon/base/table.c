@@ -96,6 +96,28 @@ struct table_node *table_next(const struct table_node *node)
     return first_with_hash(node->next, node->hash);
 }
 
+static uint32_t reverse_bits(uint32_t value)
+{
+    uint32_t reversed = 0;
+
+    for (int i = 0; i < 32; i++, value >>= 1)
+        reversed = reversed << 1 | (value & 1);
+    return reversed;
+}
+
+/* A cursor is a hash with its bits reversed: at every size, a bucket is one range of those. */
+uint32_t table_scan(const struct table *table, uint32_t cursor,
+                    void (*visit)(void *user, const struct table_node *node), void *user)
+{
+    if (!table->buckets)
+        return 0;
+    for (const struct table_node *node = *bucket_of(table, reverse_bits(cursor)); node;
+         node = node->next)
+        if (reverse_bits(node->hash) >= cursor)
+            visit(user, node);
+    return (cursor | ~reverse_bits((uint32_t)table->bucket_count - 1)) + 1;
+}
+
 void table_fini(struct table *table)
 {
     free(table->buckets);

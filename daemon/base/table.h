@@ -26,6 +26,13 @@ void table_move(struct table *table, struct table_node *node, uint64_t hash);
 struct table_node *table_first(const struct table *table, uint64_t hash);
 struct table_node *table_next(const struct table_node *node);
 
+/*
+ * One step of a walk that starts at cursor 0. Returns the next cursor, or 0 at the end. A node that
+ * stays in the table is visited exactly once, however the table changes between steps.
+ */
+uint32_t table_scan(const struct table *table, uint32_t cursor,
+                    void (*visit)(void *user, const struct table_node *node), void *user);
+
 /* Frees the buckets, not the nodes. */
 void table_fini(struct table *table);
 

@@ -26,6 +26,7 @@ static const struct {
     [SCHEME_DTLS] = { "dtls", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS },
     [SCHEME_QUIC] = { "quic", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS | TRAIT_QUIC },
     [SCHEME_VARLINK] = { "varlink", 0, TRAIT_LISTENS },
+    [SCHEME_HTTP] = { "http", 80, TRAIT_LISTENS | OVER_TCP | TRAIT_CLEAR },
 };
 
 const char *scheme_name(enum scheme scheme)

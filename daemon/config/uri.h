@@ -13,6 +13,7 @@ enum scheme {
     SCHEME_DTLS,
     SCHEME_QUIC,
     SCHEME_VARLINK,
+    SCHEME_HTTP,
 };
 
 /* What a scheme is, and where it may be used. */

@@ -5,15 +5,14 @@
 #include "daemon/base/counters.h"
 #include "daemon/listen/listener.h"
 
-/* An upstream or a listener. It has the rows of its own group and of COUNTERS_TRAFFIC. */
-struct endpoint_counts {
-    const char *uri;
-    struct counts counts;
-};
-
 struct counts statistics_of_daemon(const struct service *service);
-/* `group` is COUNTERS_UPSTREAM or COUNTERS_LISTENER. False past the last. */
-bool statistics_of_endpoint(const struct service *service, enum counter_group group, size_t index,
-                            struct endpoint_counts *out);
+
+/* Of an upstream or a listener: `group` is COUNTERS_UPSTREAM or COUNTERS_LISTENER. */
+
+/* NULL past the last. */
+const char *statistics_uri(const struct service *service, enum counter_group group, size_t index);
+/* The rows of its group, and those of COUNTERS_TRAFFIC. */
+struct counts statistics_of_endpoint(const struct service *service, enum counter_group group,
+                                     size_t index);
 
 #endif

@@ -3,6 +3,7 @@
 #define DOCD_LISTENER_H
 
 #include "daemon/config/reload.h"
+#include "daemon/listen/accounts.h"
 #include "daemon/resolve/resolver.h"
 
 struct listener;
@@ -45,6 +46,8 @@ struct listener *doc_listener_new(struct service *service, const struct listen_c
 struct listener *dtls_listener_new(struct service *service, const struct listen_config *config,
                                    struct error *error);
 struct listener *quic_listener_new(struct service *service, const struct listen_config *config,
+                                   struct error *error);
+struct listener *http_listener_new(struct service *service, const struct listen_config *config,
                                    struct error *error);
 /* With a NULL config: RuntimeDirectory/io.docd. */
 struct listener *varlink_listener_new(struct service *service, const struct listen_config *config,

@@ -330,15 +330,32 @@ void cache_prune(struct cache *cache, bool (*keep)(void *user, struct cache_item
     }
 }
 
-void cache_each(const struct cache *cache,
-                void (*visit)(void *user, const struct cache_entry *entry), void *user)
+struct visitor {
+    cache_visit_fn *visit;
+    void *user;
+};
+
+static void visit_block(void *user, const struct table_node *node)
+{
+    const struct visitor *visitor = user;
+    const struct cache_block *block = CONTAINER_OF(node, struct cache_block, node);
+
+    for (size_t i = 0; i < SLOT_COUNT; i++)
+        if (block->slots[i].is_live)
+            visitor->visit(visitor->user, unpack(block, i));
+}
+
+void cache_each(const struct cache *cache, cache_visit_fn *visit, void *user)
 {
     const struct cache_block *block;
 
     TAILQ_FOREACH(block, &cache->blocks, link)
-        for (size_t i = 0; i < SLOT_COUNT; i++)
-            if (block->slots[i].is_live)
-                visit(user, unpack(block, i));
+        visit_block(&(struct visitor){ visit, user }, &block->node);
+}
+
+uint32_t cache_scan(const struct cache *cache, uint32_t cursor, cache_visit_fn *visit, void *user)
+{
+    return table_scan(&cache->table, cursor, visit_block, &(struct visitor){ visit, user });
 }
 
 uint32_t cache_entry_age_s(const struct cache_entry *entry, uint64_t now_ms)

@@ -62,8 +62,13 @@ void cache_remove(struct cache *cache, const struct cache_key *key);
 /* Removes the entries that `keep` turns down. It may change their origin. */
 void cache_prune(struct cache *cache, bool (*keep)(void *user, struct cache_item *item),
                  void *user);
-void cache_each(const struct cache *cache,
-                void (*visit)(void *user, const struct cache_entry *entry), void *user);
+
+typedef void cache_visit_fn(void *user, const struct cache_entry *entry);
+
+/* The least recently used first. */
+void cache_each(const struct cache *cache, cache_visit_fn *visit, void *user);
+/* A few entries at a time, as table_scan. */
+uint32_t cache_scan(const struct cache *cache, uint32_t cursor, cache_visit_fn *visit, void *user);
 
 uint32_t cache_entry_age_s(const struct cache_entry *entry, uint64_t now_ms);
 

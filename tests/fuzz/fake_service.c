@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/listen/accounts.h"
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/keys.h"
 
@@ -106,5 +107,6 @@ struct listener *gateway_restart(struct service *self, struct listener *gateway,
 void service_stop(void)
 {
     resolver_free(service.resolver);
+    accounts_free();
     CHECK(!has_timers() && upstream_oldest_query().len == 0);
 }

@@ -52,6 +52,14 @@ void datagram_deliver(size_t peer, struct piece datagram)
     udp.receive(udp.user, &from, piece_of(datagram.bytes, datagram.len).bytes, datagram.len);
 }
 
+int socket_listen(const struct address *address, int type, struct error *error)
+{
+    (void)address;
+    (void)type;
+    (void)error;
+    return 0;
+}
+
 int socket_listen_unix(const char *path, struct error *error)
 {
     (void)path;
@@ -77,7 +85,8 @@ void stream_server_free(struct stream_server *stream_server)
 
 void stream_connect(bool privileged)
 {
-    struct stream_peer peer = { .uid = privileged ? 0 : 54321 };
+    struct stream_peer peer = { address_from_bytes((const uint8_t[]){ 192, 0, 2, 1 }, 4, 1),
+                                privileged ? 0 : 54321 };
 
     stream_server_free(&server);
     client = (struct stream){ .connection = server.protocol->open(server.user, &client, &peer) };

@@ -88,9 +88,12 @@ static void make_seeds(void)
         "io.docd.Reload','oneway':true",
         "io.docd.FlushCaches'",
     };
-    static const char *const afterwards[] = { "io.docd.GetStatus'", "io.docd.GetStatistics'",
+    static const char *const afterwards[] = { "io.docd.GetStatus'",
+                                              "io.docd.GetStatistics'",
                                               "io.docd.DumpCache','parameters':{'cursor':0}",
-                                              "org.varlink.service.GetInfo'" };
+                                              "org.varlink.service.GetInfo'",
+                                              "io.docd.CheckHealth'",
+                                              "io.docd.ListDevices'" };
 
     for (size_t i = 0; i < SAMPLE_COUNT; i++) {
         doc_writer_u16(&seed, 0x100);

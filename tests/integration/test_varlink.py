@@ -94,6 +94,8 @@ def test_replies_are_as_described(lab):
         ("io.docd.Query", {"name": "a b.test"}),
         ("io.docd.GetStatus", {}),
         ("io.docd.GetStatistics", {}),
+        ("io.docd.CheckHealth", {}),
+        ("io.docd.ListDevices", {}),
         ("io.docd.DumpCache", {}),
         ("io.docd.SetLogLevel", {"level": "info"}),
         ("io.docd.Reload", {}),

@@ -3,8 +3,10 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/control/health.h"
 #include "daemon/control/varlink/answer.h"
 #include "daemon/control/varlink/call.h"
+#include "daemon/control/varlink/devices.h"
 #include "daemon/control/varlink/docd_description.h"
 #include "daemon/control/varlink/inquiry.h"
 #include "daemon/control/varlink/report.h"
@@ -58,6 +60,44 @@ static void dump_cache(struct call *call)
         call_fail_parameter(call, "cursor");
     else
         call_reply(call, report_cache(call->service->resolver, (uint32_t)cursor));
+}
+
+static void list_devices(struct call *call)
+{
+    int64_t cursor = json_get_int(call->parameters, "cursor");
+
+    if (cursor < 0 || cursor > INT32_MAX)
+        call_fail_parameter(call, "cursor");
+    else
+        call_reply(call,
+                   report_devices(resolver_get_config(call->service->resolver), (size_t)cursor));
+}
+
+static void on_health(void *user, const char *problem)
+{
+    struct call *call = user;
+    json_object *out = json_object_new_object();
+
+    json_add_bool(out, "healthy", problem == NULL);
+    json_add_text(out, "reason", problem);
+    free(call->pending);
+    call_reply(call, out);
+}
+
+static void cancel_health(struct call *call)
+{
+    health_check_cancel(call->pending);
+    free(call->pending);
+}
+
+static void check_health(struct call *call)
+{
+    struct health_check *check = call_defer(call, sizeof *check, cancel_health);
+
+    if (!check)
+        return;
+    *check = (struct health_check){ .service = call->service, .done = on_health, .user = call };
+    health_check_start(check);
 }
 
 static void flush_caches(struct call *call)
@@ -171,6 +211,11 @@ static const struct method methods[] = {
                       { "trace", json_type_boolean, false } } },
     { .name = "GetStatus", .run = get_status },
     { .name = "GetStatistics", .run = get_statistics },
+    { .name = "CheckHealth", .run = check_health },
+    { .name = "ListDevices",
+      .run = list_devices,
+      .privileged = true,
+      .parameters = { { "cursor", json_type_int, false } } },
     { .name = "DumpCache",
       .run = dump_cache,
       .privileged = true,

@@ -155,14 +155,14 @@ static void add_group(json_object *out, enum counter_group group, const struct c
 static void add_endpoints(json_object *out, const struct service *service, enum counter_group group)
 {
     json_object *all = json_object_new_array();
-    struct endpoint_counts endpoint;
 
-    for (size_t i = 0; statistics_of_endpoint(service, group, i, &endpoint); i++) {
+    for (size_t i = 0; statistics_uri(service, group, i); i++) {
+        struct counts counts = statistics_of_endpoint(service, group, i);
         json_object *one = json_object_new_object();
 
-        json_add_text(one, "uri", endpoint.uri);
-        add_counts(one, group, &endpoint.counts);
-        add_group(one, COUNTERS_TRAFFIC, &endpoint.counts);
+        json_add_text(one, "uri", statistics_uri(service, group, i));
+        add_counts(one, group, &counts);
+        add_group(one, COUNTERS_TRAFFIC, &counts);
         json_add(all, NULL, one);
     }
     json_add(out, counter_groups[group].key, all);
