@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/upstream/coap/channel.h"
 #include "src/coap/uri.h"
@@ -12,7 +13,6 @@ enum { RESTARTS_MAX = 3 };
 
 struct fetch {
     const struct upstream_config *server;
-    size_t address_index;
     struct channel_request *request; /* NULL once it has ended */
     bool complete;
     struct error *error;
@@ -51,7 +51,7 @@ static size_t write_request(void *user, const struct doc_coap_header *given, uin
 
 static enum channel_verdict end(struct fetch *fetch, bool complete)
 {
-    channel_request_end(fetch->request);
+    request_end(&fetch->request->base);
     fetch->request = NULL;
     fetch->complete = complete;
     return CHANNEL_ENDED;
@@ -128,22 +128,12 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
                            DOC_COAP_CLASS(code), DOC_COAP_DETAIL(code)));
 }
 
-static const struct address *get_address(void *user, bool next)
-{
-    struct fetch *fetch = user;
-    const struct addresses *addresses = &fetch->server->addresses;
-
-    fetch->address_index += next;
-    return &addresses->items[fetch->address_index % addresses->count];
-}
-
-static void on_unreachable(void *user, const char *why)
+static void on_failure(void *user, enum failure failure, const char *why)
 {
     struct fetch *fetch = user;
 
-    fail(fetch->error, "%s", why);
-    if (fetch->address_index + 1 >= fetch->server->addresses.count)
-        end(fetch, false);
+    (void)failure;
+    end(fetch, fail(fetch->error, "%s", why));
 }
 
 static void wait_for_end(struct fetch *fetch)
@@ -159,26 +149,21 @@ static void wait_for_end(struct fetch *fetch)
 bool well_known_fetch(const struct upstream_config *server, struct doc_writer *document,
                       struct error *error)
 {
-    static const struct channel_request_ops ops = { write_request, read_response, on_unreachable };
+    static const struct channel_request_ops ops = { write_request, read_response, on_failure };
     struct fetch fetch = { .server = server, .error = error, .document = document };
-    struct traffic traffic = { 0 };
-    struct channel_settings settings = { .uri = &server->uri,
-                                         .security = &server->security,
-                                         .traffic = &traffic,
-                                         .get_address = get_address,
-                                         .user = &fetch };
+    struct upstream upstream = { .config = server };
+    int log_level = log_get_level();
 
     if (!loop_init(error))
         return false;
-    struct channel *channel = channel_new(&settings, error);
-    if (channel) {
-        fetch.request = channel_request_new(channel, &ops, NULL, &fetch);
-        if (fetch.request)
-            wait_for_end(&fetch);
-        else
-            fail(error, "out of memory");
-        channel_free(channel);
-    }
+    struct channel *channel = channel_new(&upstream, NULL);
+
+    fail(error, "out of memory");
+    log_set_level(LOG_ERR); /* the caller tells what went wrong */
+    if (channel && (fetch.request = channel_request_new(channel, &ops, NULL, &fetch)))
+        wait_for_end(&fetch);
+    log_set_level(log_level);
+    channel_free(channel);
     loop_fini();
     return fetch.complete;
 }

@@ -45,4 +45,11 @@ static inline bool failure_is_of_question(enum failure failure)
     return failure >= FAILURE_SLOW_NAME;
 }
 
+/* Whether trying again within the same lookup is pointless. */
+static inline bool failure_is_final(enum failure failure)
+{
+    return failure == FAILURE_NO_ROUTE || failure == FAILURE_CERTIFICATE ||
+           failure == FAILURE_OVERLOAD;
+}
+
 #endif

@@ -94,6 +94,7 @@ struct upstream_config {
     struct addresses bootstrap;
     bool bootstrap_links;        /* a derived config has the links' servers in `bootstrap` too */
     char interface[IF_NAMESIZE]; /* the only one to leave by; empty for any */
+    uint32_t firewall_mark;      /* 0 for none */
     struct names domains, observe;
     uint8_t method;      /* DOC_COAP_FETCH, DOC_COAP_POST or DOC_COAP_GET */
     uint16_t format;     /* DOC_FORMAT_DNS or DOC_FORMAT_DNS_CBOR */

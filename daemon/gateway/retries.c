@@ -2,10 +2,9 @@
 
 #include "daemon/base/counters.h"
 #include "daemon/base/loop.h"
-#include "src/coap/pacing.h"
 
 /* Equal requests that come closer together than this are separate ones: nobody retries so soon. */
-enum { RETRY_GAP_MIN_MS = DOC_PACING_MIN_RTO_MS * 4 / 5 };
+enum { RETRY_GAP_MIN_MS = 40 };
 
 /* What a 5.03 takes of the bytes that one request lets us send to an unverified address. */
 enum { NOTICE_REQUEST_BYTES = 8 };

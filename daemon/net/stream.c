@@ -9,18 +9,12 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/net/buffer.h"
 
 enum {
     ACCEPTS_PER_WAKE_UP = 16,
     MESSAGES_PER_WAKE_UP = 32,
     ACCEPT_PAUSE_MS = 250, /* while there is no descriptor to accept with */
-    BUFFER_FIRST_CAP = 1024,
-};
-
-/* The bytes that wait are bytes[start..end). */
-struct buffer {
-    uint8_t *bytes;
-    size_t start, end, cap;
 };
 
 struct stream {
@@ -47,37 +41,6 @@ struct stream_server {
     TAILQ_HEAD(, stream) streams; /* the longest quiet first */
     unsigned count;
 };
-
-static size_t buffer_len(const struct buffer *buffer)
-{
-    return buffer->end - buffer->start;
-}
-
-/* Makes room for len more bytes at the end, unless that makes more than max. */
-static bool buffer_reserve(struct buffer *buffer, size_t len, size_t max)
-{
-    size_t waiting = buffer_len(buffer);
-
-    if (len > max - waiting)
-        return false;
-    if (buffer->start > 0 && (waiting == 0 || len > buffer->cap - buffer->end)) {
-        memmove(buffer->bytes, buffer->bytes + buffer->start, waiting);
-        buffer->start = 0;
-        buffer->end = waiting;
-    }
-    if (len <= buffer->cap - buffer->end)
-        return true;
-
-    size_t wanted = 2 * waiting + len + BUFFER_FIRST_CAP;
-    size_t cap = wanted < max ? wanted : max;
-    uint8_t *bytes = realloc(buffer->bytes, cap);
-
-    if (!bytes)
-        return false;
-    buffer->bytes = bytes;
-    buffer->cap = cap;
-    return true;
-}
 
 static void stream_close(struct stream *stream)
 {

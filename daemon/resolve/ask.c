@@ -68,7 +68,7 @@ static void ask_upstream(struct resolver *resolver, const struct pending_request
                          struct lookup **handle)
 {
     const struct query *query = request->query;
-    bool all_down = routes_pick(resolver->routes, request->servers)->health.state == UPSTREAM_DOWN;
+    bool all_down = server_is_down(routes_pick(resolver->routes, request->servers));
 
     counter_add(COUNT_CACHE_MISSES, 1);
     if (request->has_stale && all_down && !query->refresh) {

@@ -8,7 +8,7 @@ struct attempt {
     struct server *server;       /* of the present routes */
     const struct routes *holder; /* the routes whose upstream holds the request */
     struct upstream_request *request;
-    uint64_t started_ms, overdue_ms; /* NEVER once its silence has been noted */
+    uint64_t started_ms, overdue_ms; /* the latter: when the next server has its turn */
 };
 
 static void attempt_free(struct attempt *attempt)
@@ -66,9 +66,8 @@ static void start(struct attempts *attempts, struct server *server)
         .started_ms = now_ms(),
     };
     /* Nobody waits for a server that is known to be down. */
-    attempt->overdue_ms = server->health.state == UPSTREAM_DOWN
-                              ? NEVER
-                              : attempt->started_ms + server->upstream->failover_ms;
+    attempt->overdue_ms =
+        server_is_down(server) ? NEVER : attempt->started_ms + server->upstream->failover_ms;
     LIST_INSERT_HEAD(&attempts->open, attempt, link);
     query.on_trace = attempts->on_trace ? on_trace : NULL;
     attempt->request = server_ask(server, &attempts->key,
@@ -79,25 +78,14 @@ static void start(struct attempts *attempts, struct server *server)
         upstream_hurry(attempt->request);
 }
 
-static void note_silences(struct attempts *attempts, uint64_t until_ms)
-{
-    struct attempt *attempt;
-
-    LIST_FOREACH(attempt, &attempts->open, link) {
-        if (attempt->overdue_ms != NEVER && attempt->overdue_ms <= until_ms) {
-            attempt->overdue_ms = NEVER;
-            server_note_silence(attempt->server, attempt->started_ms);
-        }
-    }
-}
-
+/* Of those that are not overdue yet. */
 static uint64_t first_overdue_ms(const struct attempts *attempts)
 {
     const struct attempt *attempt;
     uint64_t first_ms = NEVER;
 
     LIST_FOREACH(attempt, &attempts->open, link)
-        if (attempt->overdue_ms < first_ms)
+        if (attempt->overdue_ms > now_ms() && attempt->overdue_ms < first_ms)
             first_ms = attempt->overdue_ms;
     return first_ms;
 }
@@ -112,11 +100,10 @@ static void probe_before(struct attempts *attempts, const struct server *chosen)
 
 bool attempts_advance(struct attempts *attempts)
 {
-    note_silences(attempts, now_ms());
     while ((attempts->due_ms = first_overdue_ms(attempts)) == NEVER) {
         struct server *server = routes_pick(attempts->resolver->routes, attempts->untried);
 
-        if (!server || (attempts->skip_down && server->health.state == UPSTREAM_DOWN))
+        if (!server || (attempts->skip_down && server_is_down(server)))
             break;
         attempts->untried &= ~server_bit(server->index);
         probe_before(attempts, server);
@@ -145,7 +132,10 @@ void attempts_reset(struct attempts *attempts, server_set servers)
 
 void attempts_give_up(struct attempts *attempts)
 {
-    note_silences(attempts, NEVER);
+    const struct attempt *attempt;
+
+    LIST_FOREACH(attempt, &attempts->open, link)
+        server_note_silence(attempt->server, attempt->started_ms);
     cancel_to(attempts, NULL);
 }
 
@@ -161,7 +151,7 @@ void attempts_reroute(struct attempts *attempts)
             attempt_free(attempt);
     }
     /* All get a turn once those are overdue, since the new settings may be the ones that work. */
-    attempts->untried = routes_find(routes, name).servers;
+    attempts->untried = routes_find_for(routes, &attempts->key.question).servers;
     attempts->skip_down = false;
     attempts->due_ms = 0;
     attempts->last_tried = LIST_EMPTY(&attempts->open) ? NULL : LIST_FIRST(&attempts->open)->server;

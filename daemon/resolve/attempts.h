@@ -27,7 +27,7 @@ void attempts_reset(struct attempts *attempts, server_set servers);
 bool attempts_advance(struct attempts *attempts);
 /* A client waits that has no stale answer to fall back on. It holds for later requests too. */
 void attempts_hurry(struct attempts *attempts);
-/* Cancels every request, and holds their silence against the servers. */
+/* Cancels every request, and counts them as failed. */
 void attempts_give_up(struct attempts *attempts);
 
 /* After a reload: keeps the requests to servers that the name still goes to. */

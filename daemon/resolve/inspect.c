@@ -21,7 +21,7 @@ bool resolver_get_upstream(const struct resolver *resolver, size_t index,
 
     *status = (struct upstream_status){
         .upstream = server->upstream,
-        .state = server->health.state,
+        .state = server->upstream->state,
         .queries = server->health.queries,
         .answers = server->health.answers,
         .failures = server->health.failures,

@@ -7,8 +7,6 @@
 #include "daemon/base/counters.h"
 #include "daemon/resolve/resolver.h"
 
-enum upstream_state { UPSTREAM_UNUSED, UPSTREAM_UP, UPSTREAM_DOWN };
-
 struct upstream_status {
     const struct upstream *upstream;
     enum upstream_state state;

@@ -331,12 +331,12 @@ static enum failure cause_of_silence(const struct pending_query *pending,
         *detail = "the round trip takes longer than that; raise Timeout=";
         return FAILURE_SLOW_LINK;
     }
-    if (upstream->last_error.text[0] && upstream->last_error_ms > server->health.answered_ms &&
+    if (upstream->last_error.text[0] && upstream->last_error_ms > upstream->heard_ms &&
         !failure_is_of_question(upstream->last_failure)) {
         *detail = upstream->last_error.text;
         return upstream->last_failure == FAILURE_NONE ? FAILURE_TIMEOUT : upstream->last_failure;
     }
-    return server->health.answered_ms > pending->started_ms ? FAILURE_SLOW_NAME : FAILURE_TIMEOUT;
+    return upstream->heard_ms > pending->started_ms ? FAILURE_SLOW_NAME : FAILURE_TIMEOUT;
 }
 
 static struct provenance timeout_of(const struct pending_query *pending, bool for_device,

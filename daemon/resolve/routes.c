@@ -127,7 +127,7 @@ struct server *routes_pick(struct routes *routes, server_set set)
     for (size_t i = 0; i < routes->count; i++) {
         if (!(set & server_bit(i)))
             continue;
-        if (routes->servers[i].health.state != UPSTREAM_DOWN)
+        if (!server_is_down(&routes->servers[i]))
             return &routes->servers[i];
         if (!first)
             first = &routes->servers[i];

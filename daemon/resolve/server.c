@@ -1,11 +1,8 @@
 #include "daemon/resolve/server.h"
 
-#include "daemon/base/log.h"
 #include "src/dns/builder.h"
 
 enum {
-    PROBE_GAP_MIN_MS = 1000,
-    PROBE_GAP_MAX_MS = 30000,
     QUERY_MAX = 512,
     EDNS_UDP_SIZE = 1232,
 };
@@ -18,18 +15,9 @@ static bool is_on_this_machine(const struct upstream_config *config)
     return config->addresses.count > 0 && !config->proxy;
 }
 
-static void put_off_probe(struct server *server)
-{
-    server->health.next_probe_ms = now_ms() + server->health.probe_gap_ms;
-    server->health.probe_gap_ms *= 2;
-    if (server->health.probe_gap_ms > PROBE_GAP_MAX_MS)
-        server->health.probe_gap_ms = PROBE_GAP_MAX_MS;
-}
-
 static void on_probe_timeout(void *user)
 {
     server_stop_probe(user);
-    put_off_probe(user);
 }
 
 bool server_init(struct server *server, const struct upstream_config *config, uint8_t index,
@@ -55,45 +43,27 @@ void server_fini(struct server *server)
 void server_inherit(struct server *server, const struct server *from)
 {
     server->health = from->health;
-    server->health.next_probe_ms = 0; /* the reload may have put right what was wrong */
     server->upstream->traffic = from->upstream->traffic;
     server->upstream->rtt_ms = from->upstream->rtt_ms;
     server->upstream->last_error = from->upstream->last_error;
     server->upstream->last_error_ms = from->upstream->last_error_ms;
 }
 
-static void mark_down(struct server *server)
-{
-    server->health.failures++;
-    if (server->health.state == UPSTREAM_DOWN)
-        return;
-    server->health.state = UPSTREAM_DOWN;
-    server->health.probe_gap_ms = PROBE_GAP_MIN_MS;
-    put_off_probe(server);
-}
-
 void server_note_reply(struct server *server, const struct upstream_reply *reply)
 {
-    if (!reply->message) {
-        mark_down(server);
-        return;
-    }
-    if (server->health.state == UPSTREAM_DOWN)
-        log_limited(LOG_NOTICE, "%s answers again", server->upstream->config->uri.text);
-    server->health.state = UPSTREAM_UP;
-    server->health.answers++;
-    server->health.answered_ms = now_ms();
+    *(reply->message ? &server->health.answers : &server->health.failures) += 1;
 }
 
 void server_note_silence(struct server *server, uint64_t since_ms)
 {
-    if (server->health.answered_ms > since_ms)
-        return;
-    /* What the transport has to say is more to the point. */
-    if (server->health.state != UPSTREAM_DOWN && server->upstream->last_error_ms < since_ms)
-        upstream_note_error(server->upstream, "no answer within %u ms",
-                            (unsigned)(now_ms() - since_ms));
-    mark_down(server);
+    struct upstream *upstream = server->upstream;
+
+    server->health.failures++;
+    /* With a short Timeout=, a lookup ends before the transport has anything to say. */
+    if (!server_is_down(server) && upstream->heard_ms < since_ms &&
+        upstream->last_error_ms < since_ms)
+        upstream_note_failure(upstream, FAILURE_TIMEOUT, "no answer within %.1f s",
+                              (double)(now_ms() - since_ms) / 1000);
 }
 
 /* The AD bit asks for AD in the answer, and unlike DO costs no bytes (RFC 6840 section 5.7). */
@@ -129,8 +99,8 @@ struct upstream_request *server_ask(struct server *server, const struct cache_ke
     struct upstream_request *request = upstream_start(server->upstream, &query, error);
 
     if (!request) {
-        upstream_note_error(server->upstream, "%s", error->text);
-        mark_down(server);
+        upstream_note_failure(server->upstream, FAILURE_OVERLOAD, "%s", error->text);
+        server->health.failures++;
     }
     return request;
 }
@@ -142,7 +112,6 @@ static void on_probe_reply(void *user, const struct upstream_reply *reply)
     server->probe = NULL;
     timer_stop(&server->probe_timer);
     server_note_reply(server, reply);
-    put_off_probe(server);
 }
 
 void server_probe(struct server *server, const struct cache_key *key)
@@ -150,13 +119,11 @@ void server_probe(struct server *server, const struct cache_key *key)
     struct upstream_query query = { .on_reply = on_probe_reply, .user = server };
     struct error error;
 
-    if (server->probe || now_ms() < server->health.next_probe_ms)
+    if (server->probe)
         return;
     server->probe = server_ask(server, key, NULL, query, &error);
     if (server->probe)
         timer_after(&server->probe_timer, server->upstream->config->owner->resolver.timeout_ms);
-    else
-        put_off_probe(server);
 }
 
 void server_stop_probe(struct server *server)

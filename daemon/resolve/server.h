@@ -1,4 +1,4 @@
-/* An upstream as the resolver uses it: how it is asked, and whether it is up. */
+/* An upstream as the resolver uses it: how it is asked, and what came of that. */
 #ifndef DOCD_RESOLVE_SERVER_H
 #define DOCD_RESOLVE_SERVER_H
 
@@ -12,9 +12,7 @@ struct server {
     bool is_protected;
     bool is_trusted; /* protected, or on this machine: nobody on the way can forge its AD bit */
     struct {
-        enum upstream_state state;
         uint64_t queries, answers, failures;
-        uint64_t answered_ms, next_probe_ms, probe_gap_ms;
     } health;
     struct upstream_request *probe;
     struct timer probe_timer;
@@ -31,12 +29,17 @@ void server_inherit(struct server *server, const struct server *from);
 struct upstream_request *server_ask(struct server *server, const struct cache_key *key,
                                     const struct cache_entry *cached, struct upstream_query query,
                                     struct error *error);
-/* Sends a copy of a client's question to see whether a server is back, if it is time for that. */
+/* Sends a copy of a client's question to see whether a server is back, unless one is under way. */
 void server_probe(struct server *server, const struct cache_key *key);
 void server_stop_probe(struct server *server);
 
+static inline bool server_is_down(const struct server *server)
+{
+    return server->upstream->state == UPSTREAM_DOWN;
+}
+
 void server_note_reply(struct server *server, const struct upstream_reply *reply);
-/* A request has waited in vain since then. If others were answered, only its name is slow. */
+/* A request has waited in vain since then, and is given up. */
 void server_note_silence(struct server *server, uint64_t since_ms);
 
 #endif

@@ -1,262 +1,327 @@
 #include "daemon/upstream/bootstrap.h"
 
+#define CARES_NO_DEPRECATED /* the replacements are newer than Debian 12's c-ares */
+#include <ares.h>
+#include <arpa/inet.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/format/dns_chain.h"
-#include "daemon/upstream/dns_client.h"
-#include "src/dns/builder.h"
+#include "daemon/net/uplink.h"
 
 enum {
     ADDRESSES_PER_FAMILY_MAX = 4,
-    SERVER_WAIT_MS = 3000,       /* before the next Bootstrap= server is asked instead */
+    SEARCHES_MAX = 8,
+    SEARCH_MS = 30000,
     OTHER_FAMILY_WAIT_MS = 1000, /* once one family has addresses */
-    SEARCH_GAP_MS = 1000,        /* from the end of one search to the start of the next */
+    REFRESH_GAP_MIN_MS = 1000,   /* it doubles while the known addresses do not answer */
+    REFRESH_GAP_MAX_MS = 600000,
     TTL_MIN_S = 30,
     TTL_MAX_S = 86400,
 };
 
-/* The half of a search that looks for A, or for AAAA. */
-struct family_search {
+/* One try at one server. c-ares would lose a late answer in a retry, so each has a channel. */
+struct search {
+    LIST_ENTRY(search) entry;
     struct bootstrap *bootstrap;
-    uint16_t type;
-    size_t address_len;
-    struct dns_call *call;
-    struct address found[ADDRESSES_PER_FAMILY_MAX];
-    size_t found_count;
+    const struct address *server;
+    ares_channel ares;
+    struct search_socket {
+        struct search *search;
+        int fd;
+        struct watch watch;
+    } sockets[2]; /* UDP and TCP */
+    struct timer end;
+    unsigned open_families;
+    int status;
+    struct address found[2][ADDRESSES_PER_FAMILY_MAX]; /* IPv6 first */
+    size_t found_count[2];
     uint32_t ttl_s;
 };
 
 struct bootstrap {
     const struct upstream_config *config;
     const struct uri *hop;
-    void (*changed)(void *user);
+    void (*changed)(void *user, const char *failure);
     void *user;
 
     struct addresses addresses; /* the config's, or `learned` */
     struct address learned[2 * ADDRESSES_PER_FAMILY_MAX];
     size_t current;
-    uint64_t expires_ms, next_search_ms;
+    uint64_t expires_ms, next_refresh_ms, refresh_gap_ms;
 
-    bool searching;
-    struct family_search families[2];
-    size_t server, servers_asked;
-    struct timer timer;
-    struct dns_client client;
-    struct traffic traffic;
-    struct error failure;
+    LIST_HEAD(, search) searches;
+    size_t search_count, next_server, failures;
 };
 
-static const struct address *server_address(const struct bootstrap *bootstrap)
+static void on_found(void *user, int status, int timeouts, struct ares_addrinfo *result)
 {
-    return &bootstrap->config->bootstrap.items[bootstrap->server];
-}
+    struct search *search = user;
 
-static void note_failure(struct bootstrap *bootstrap, const char *cause)
-{
-    char server[ADDRESS_TEXT_MAX];
+    (void)timeouts;
+    for (const struct ares_addrinfo_node *n = result ? result->nodes : NULL; n; n = n->ai_next) {
+        size_t family = n->ai_family == AF_INET, *count = &search->found_count[family];
+        struct address address = { 0 };
 
-    fail(&bootstrap->failure, "cannot look up %s at %s: %s", bootstrap->hop->host,
-         address_format(server_address(bootstrap), server), cause);
-}
-
-static void collect(struct family_search *family, const uint8_t *msg, size_t len)
-{
-    struct chain chain;
-    struct doc_dns_parser parser;
-    struct doc_dns_record record;
-
-    if (!chain_follow(&chain, msg, len))
-        return;
-    doc_dns_parse_begin(&parser, msg, len);
-    while (doc_dns_parse_next(&parser, &record) && family->found_count < COUNT_OF(family->found)) {
-        if (!chain_ends_in(&chain, msg, &record) || record.rdata_len != family->address_len)
+        if (*count == ADDRESSES_PER_FAMILY_MAX || n->ai_addrlen > sizeof address)
             continue;
-        family->found[family->found_count++] = address_from_bytes(
-            msg + record.rdata_pos, record.rdata_len, family->bootstrap->hop->port);
-        if (record.ttl < family->ttl_s)
-            family->ttl_s = record.ttl > TTL_MIN_S ? record.ttl : TTL_MIN_S;
+        memcpy(&address, n->ai_addr, n->ai_addrlen);
+        address.in.sin_port = htons(search->bootstrap->hop->port); /* in its place in both kinds */
+        search->found[family][(*count)++] = address;
+        search->ttl_s = MIN(search->ttl_s, (uint32_t)MAX(n->ai_ttl, TTL_MIN_S));
+    }
+    if (result)
+        ares_freeaddrinfo(result);
+    search->status = status;
+    if (--search->open_families == 0)
+        timer_after(&search->end, 0);
+    else if (search->found_count[0] + search->found_count[1] > 0)
+        timer_after(&search->end, OTHER_FAMILY_WAIT_MS);
+}
+
+static void on_socket_ready(void *user, uint32_t events)
+{
+    const struct search_socket *s = user;
+
+    ares_process_fd(s->search->ares, events != EPOLLOUT ? s->fd : ARES_SOCKET_BAD,
+                    events & EPOLLOUT ? s->fd : ARES_SOCKET_BAD);
+}
+
+static void on_socket_state(void *user, ares_socket_t fd, int readable, int writable)
+{
+    struct search *search = user;
+    struct search_socket *s = &search->sockets[0], *other = &search->sockets[1];
+
+    if ((other->watch.source && other->fd == fd) || (s->watch.source && s->fd != fd))
+        s = other;
+    watch_fini(&s->watch);
+    s->search = search;
+    s->fd = fd;
+    if (readable || writable)
+        watch_init(&s->watch, fd, (readable ? EPOLLIN : 0U) | (writable ? EPOLLOUT : 0U),
+                   on_socket_ready, s);
+}
+
+/* Before 1.24 c-ares knows no zones, so a link-local server is reached through its interface. */
+static int prepare_socket(ares_socket_t fd, int type, void *user)
+{
+    const struct search *search = user;
+    uint32_t zone =
+        search->server->sa.sa_family == AF_INET6 ? search->server->in6.sin6_scope_id : 0;
+
+    (void)type;
+    if (!uplink_apply(search->bootstrap->config, fd))
+        return -1;
+    if (zone)
+        (void)setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &zone, sizeof zone);
+    return 0;
+}
+
+static int set_server(struct search *search)
+{
+    struct address server = *search->server;
+    char text[ADDRESS_TEXT_MAX], full[ADDRESS_TEXT_MAX + IF_NAMESIZE], zone[IF_NAMESIZE] = "";
+
+    if (server.sa.sa_family == AF_INET6) {
+        if (ARES_VERSION >= 0x011800 && server.in6.sin6_scope_id)
+            if_indextoname(server.in6.sin6_scope_id, zone);
+        server.in6.sin6_scope_id = 0;
+    }
+    text_format(full, sizeof full, "%s%s%s", address_format(&server, text), zone[0] ? "%" : "",
+                zone);
+    return ares_set_servers_ports_csv(search->ares, full);
+}
+
+/* Everything is set, so that nothing comes from resolv.conf, which may point at this daemon. */
+static int open_channel(struct search *search)
+{
+    struct ares_options options = {
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
+        .timeout = SEARCH_MS,
+        .tries = 1,
+        .ndots = 1,
+        .lookups = "b",
+        .sock_state_cb = on_socket_state,
+        .sock_state_cb_data = search,
+        .resolvconf_path = "/dev/null",
+    };
+    int status = ares_init_options(&search->ares, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_NDOTS | ARES_OPT_DOMAINS | ARES_OPT_LOOKUPS |
+                                       ARES_OPT_SOCK_STATE_CB | ARES_OPT_RESOLVCONF);
+
+    if (status != ARES_SUCCESS)
+        return status;
+    ares_set_socket_configure_callback(search->ares, prepare_socket, search);
+    return set_server(search);
+}
+
+static void search_free(struct search *search)
+{
+    if (search->ares)
+        ares_destroy(search->ares);
+    timer_fini(&search->end);
+    LIST_REMOVE(search, entry);
+    search->bootstrap->search_count--;
+    free(search);
+}
+
+static void end_searches(struct bootstrap *b)
+{
+    for (struct search *search = LIST_FIRST(&b->searches), *next; search; search = next) {
+        next = LIST_NEXT(search, entry);
+        search_free(search);
     }
 }
 
-static void on_result(void *user, const struct dns_result *result)
+static bool select_address(struct bootstrap *b, const struct address *address)
 {
-    struct family_search *family = user;
-    struct bootstrap *bootstrap = family->bootstrap;
-
-    family->call = NULL;
-    if (result->message)
-        collect(family, result->message, result->len);
-    note_failure(bootstrap, result->message ? "the answer has no address" : result->failure);
-    if (!bootstrap->families[0].call && !bootstrap->families[1].call)
-        timer_after(&bootstrap->timer, 0);
-    else if (family->found_count > 0)
-        timer_after(&bootstrap->timer, OTHER_FAMILY_WAIT_MS);
-}
-
-static void ask_for_family(struct family_search *family)
-{
-    struct bootstrap *bootstrap = family->bootstrap;
-    struct doc_dns_question question = { .type = family->type, .rclass = DOC_DNS_CLASS_IN };
-    uint8_t message[DOC_DNS_HEADER_LEN + sizeof question];
-    struct doc_dns_builder builder;
-    struct error error;
-
-    family->found_count = 0;
-    family->ttl_s = TTL_MAX_S;
-    if (!doc_dns_name_from_text(question.name, bootstrap->hop->host)) {
-        note_failure(bootstrap, "that is no domain name");
-        return;
-    }
-    doc_dns_build_begin(&builder, message, sizeof message, 0, DOC_DNS_RD);
-    doc_dns_build_question(&builder, &question);
-
-    struct dns_query query = { server_address(bootstrap), message, builder.writer.len,
-                               .on_result = on_result, .user = family };
-
-    family->call = dns_call_start(&bootstrap->client, &query, &error);
-    if (!family->call)
-        note_failure(bootstrap, error.text);
-}
-
-static void ask_server(struct bootstrap *bootstrap)
-{
-    bool is_only_server = bootstrap->config->bootstrap.count == 1;
-
-    bootstrap->servers_asked++;
-    ask_for_family(&bootstrap->families[0]);
-    ask_for_family(&bootstrap->families[1]);
-    if (!bootstrap->families[0].call && !bootstrap->families[1].call)
-        timer_after(&bootstrap->timer, 0);
-    else if (!is_only_server)
-        timer_after(&bootstrap->timer, SERVER_WAIT_MS);
-}
-
-static void cancel_calls(struct bootstrap *bootstrap)
-{
-    for (size_t i = 0; i < COUNT_OF(bootstrap->families); i++) {
-        dns_call_cancel(bootstrap->families[i].call);
-        bootstrap->families[i].call = NULL;
-    }
-}
-
-/* The families take turns, and the address in use stays in use if it is still among them. */
-static void adopt_found(struct bootstrap *bootstrap)
-{
-    struct address in_use = bootstrap->learned[bootstrap->current];
-    uint32_t ttl_s = TTL_MAX_S;
-
-    bootstrap->addresses.count = bootstrap->current = 0;
-    for (size_t i = 0; i < COUNT_OF(bootstrap->learned); i++) {
-        const struct family_search *family = &bootstrap->families[i % 2];
-
-        if (i / 2 >= family->found_count)
-            continue;
-        if (in_use.sa.sa_family != AF_UNSPEC && address_equal(&family->found[i / 2], &in_use))
-            bootstrap->current = bootstrap->addresses.count;
-        bootstrap->learned[bootstrap->addresses.count++] = family->found[i / 2];
-        if (family->ttl_s < ttl_s)
-            ttl_s = family->ttl_s;
-    }
-    bootstrap->expires_ms = now_ms() + (uint64_t)ttl_s * 1000;
-    bootstrap->failure.text[0] = '\0';
-}
-
-static void on_server_done(struct bootstrap *bootstrap)
-{
-    size_t server_count = bootstrap->config->bootstrap.count;
-
-    if (bootstrap->families[0].call && bootstrap->families[1].call)
-        note_failure(bootstrap, "no reply");
-    cancel_calls(bootstrap);
-    if (bootstrap->families[0].found_count > 0 || bootstrap->families[1].found_count > 0) {
-        adopt_found(bootstrap);
-    } else {
-        bootstrap->server = (bootstrap->server + 1) % server_count;
-        if (bootstrap->servers_asked < server_count) {
-            ask_server(bootstrap);
-            return;
+    for (size_t i = 0; i < b->addresses.count; i++) {
+        if (address_equal(&b->addresses.items[i], address)) {
+            b->current = i;
+            return true;
         }
     }
-    bootstrap->searching = false;
-    bootstrap->next_search_ms = now_ms() + SEARCH_GAP_MS;
-    bootstrap->changed(bootstrap->user);
+    return false;
 }
 
-static void on_timer(void *user)
+/* The families take turns. The address in use stays in use if it is still among them. */
+static void adopt(struct bootstrap *b, const struct search *search)
 {
-    struct bootstrap *bootstrap = user;
+    struct address in_use = b->learned[b->current];
 
-    if (bootstrap->searching)
-        on_server_done(bootstrap);
-    else
-        bootstrap->changed(bootstrap->user);
+    b->addresses.count = b->current = b->failures = 0;
+    for (size_t i = 0; i < COUNT_OF(b->learned); i++)
+        if (i / 2 < search->found_count[i % 2])
+            b->learned[b->addresses.count++] = search->found[i % 2][i / 2];
+    b->expires_ms = now_ms() + (uint64_t)search->ttl_s * 1000;
+    end_searches(b);
+    if (in_use.sa.sa_family == AF_UNSPEC || !select_address(b, &in_use))
+        b->changed(b->user, NULL);
 }
 
-static bool should_search(const struct bootstrap *bootstrap)
+static const char *explain(const struct search *search)
 {
-    if (bootstrap->config->addresses.count > 0 || bootstrap->config->bootstrap.count == 0)
-        return false;
-    return !bootstrap->searching && now_ms() >= bootstrap->expires_ms &&
-           now_ms() >= bootstrap->next_search_ms;
+    if (!search->server)
+        return "no link has announced a DNS server";
+    if (search->status == ARES_ENOTFOUND || search->status == ARES_ENODATA)
+        return "the answer has no address";
+    return search->open_families > 0 && search->status == ARES_SUCCESS
+               ? "no reply"
+               : ares_strerror(search->status);
 }
 
-const struct address *bootstrap_address(struct bootstrap *bootstrap, struct error *error)
+static void search_next_server(struct bootstrap *b);
+
+static void on_search_end(void *user)
 {
-    if (should_search(bootstrap)) {
-        bootstrap->searching = true;
-        bootstrap->servers_asked = 0;
-        timer_stop(&bootstrap->timer);
-        ask_server(bootstrap);
+    struct search *search = user;
+    struct bootstrap *b = search->bootstrap;
+    char server[ADDRESS_TEXT_MAX] = "Bootstrap=";
+    struct error why;
+
+    if (search->found_count[0] + search->found_count[1] > 0) {
+        adopt(b, search);
+        return;
     }
-    if (bootstrap->addresses.count > 0)
-        return &bootstrap->addresses.items[bootstrap->current];
-    /* A caller that waits would otherwise have no reason to ask again. */
-    if (!bootstrap->searching)
-        timer_at(&bootstrap->timer, bootstrap->next_search_ms);
-    fail(error, "%s", bootstrap->searching ? "" : bootstrap->failure.text);
-    return NULL;
-}
+    bool was_refused = search->open_families == 0;
 
-void bootstrap_advance(struct bootstrap *bootstrap)
-{
-    if (++bootstrap->current < bootstrap->addresses.count)
+    fail(&why, "cannot look up %s at %s: %s", b->hop->host,
+         search->server ? address_format(search->server, server) : server, explain(search));
+    search_free(search);
+    if (was_refused && ++b->failures < b->config->bootstrap.count) {
+        search_next_server(b);
         return;
-    bootstrap->current = 0;
-    bootstrap->expires_ms = 0;
+    }
+    b->failures = 0;
+    if (b->addresses.count == 0)
+        b->changed(b->user, why.text);
 }
 
-struct bootstrap *bootstrap_new(const struct upstream_config *config, void (*changed)(void *user),
-                                void *user)
+static void search_next_server(struct bootstrap *b)
 {
-    struct bootstrap *bootstrap = malloc(sizeof *bootstrap);
+    const struct addresses *servers = &b->config->bootstrap;
+    struct search *search = b->search_count < SEARCHES_MAX ? calloc(1, sizeof *search) : NULL;
 
-    if (!bootstrap)
+    if (!search || !timer_init(&search->end, on_search_end, search)) {
+        free(search);
+        return;
+    }
+    search->bootstrap = b;
+    search->ttl_s = TTL_MAX_S;
+    LIST_INSERT_HEAD(&b->searches, search, entry);
+    b->search_count++;
+    timer_after(&search->end, 0);
+    if (servers->count == 0)
+        return;
+    search->server = &servers->items[b->next_server++ % servers->count];
+    search->status = open_channel(search);
+    if (search->status != ARES_SUCCESS)
+        return;
+    timer_after(&search->end, SEARCH_MS);
+    search->open_families = 2;
+    for (size_t i = 0; i < 2; i++) {
+        const struct ares_addrinfo_hints hints = { ARES_AI_NOSORT, i ? AF_INET : AF_INET6, 0, 0 };
+
+        ares_getaddrinfo(search->ares, b->hop->host, NULL, &hints, on_found, search);
+    }
+}
+
+const struct address *bootstrap_address(struct bootstrap *b)
+{
+    uint64_t now = now_ms();
+
+    if (b->addresses.count == 0) {
+        search_next_server(b);
         return NULL;
-    *bootstrap = (struct bootstrap){
-        .config = config,
-        .hop = config->proxy ? config->proxy : &config->uri,
-        .changed = changed,
-        .user = user,
-        .addresses = config->addresses,
-        .families = { { .bootstrap = bootstrap, .type = DOC_DNS_AAAA, .address_len = 16 },
-                      { .bootstrap = bootstrap, .type = DOC_DNS_A, .address_len = 4 } },
-        .client.traffic = &bootstrap->traffic,
-    };
-    if (config->addresses.count == 0)
-        bootstrap->addresses.items = bootstrap->learned;
-    if (timer_init(&bootstrap->timer, on_timer, bootstrap))
-        return bootstrap;
-    free(bootstrap);
-    return NULL;
+    }
+    if (b->addresses.items == b->learned && now >= b->expires_ms && now >= b->next_refresh_ms) {
+        b->refresh_gap_ms = MIN(MAX(2 * b->refresh_gap_ms, REFRESH_GAP_MIN_MS), REFRESH_GAP_MAX_MS);
+        b->next_refresh_ms = now + b->refresh_gap_ms;
+        search_next_server(b);
+    }
+    return &b->addresses.items[b->current];
 }
 
-void bootstrap_free(struct bootstrap *bootstrap)
+size_t bootstrap_count(const struct bootstrap *b)
 {
-    if (!bootstrap)
+    return b->addresses.count;
+}
+
+void bootstrap_advance(struct bootstrap *b)
+{
+    if (++b->current < b->addresses.count)
         return;
-    cancel_calls(bootstrap);
-    timer_fini(&bootstrap->timer);
-    free(bootstrap);
+    b->current = 0;
+    b->expires_ms = 0;
+}
+
+void bootstrap_prefer(struct bootstrap *b, const struct address *address)
+{
+    select_address(b, address);
+    b->refresh_gap_ms = b->next_refresh_ms = 0;
+}
+
+struct bootstrap *bootstrap_new(const struct upstream_config *config,
+                                void (*changed)(void *user, const char *failure), void *user)
+{
+    struct bootstrap *b = malloc(sizeof *b);
+
+    if (!b)
+        return NULL;
+    *b = (struct bootstrap){ config, upstream_config_next_hop(config), changed, user,
+                             .addresses = config->addresses };
+    if (config->addresses.count == 0)
+        b->addresses.items = b->learned;
+    return b;
+}
+
+void bootstrap_free(struct bootstrap *b)
+{
+    if (b)
+        end_searches(b);
+    free(b);
 }

@@ -1,279 +1,355 @@
-/* The dns:// upstream: plain DNS to whichever of the server's addresses answers. */
+/* dns://: plain DNS from random ports, with cookies, and without EDNS or over TCP where it must. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/upstream/bootstrap.h"
-#include "daemon/upstream/dns_client.h"
-#include "daemon/upstream/early_retry.h"
+#include "daemon/format/edns.h"
+#include "daemon/net/stream_client.h"
+#include "daemon/net/uplink.h"
+#include "daemon/upstream/datagram_socket.h"
+#include "daemon/upstream/dns_request.h"
 #include "daemon/upstream/transports.h"
 
 enum {
-    /* Time for one retransmission, and for a resolver that has to walk down from the root. */
-    PATIENCE_MIN_MS = 1500,
-    PATIENCE_ROUND_TRIPS = 3,
-    ADDRESSES_TRIED_MAX = 8, /* by one request, of those that refuse it outright */
+    UNSHARED_PORTS_MAX = 16,
+    PORTS_MAX = 128, /* past this, the newest takes every further query */
+    QUERIES_PER_PORT = 64,
+    EDNS_COOKIE = 10,
+    CLIENT_COOKIE_LEN = 8,
+    COOKIE_MIN = CLIENT_COOKIE_LEN + 8,
+    COOKIE_MAX = CLIENT_COOKIE_LEN + 32,
+    RCODE_BADCOOKIE = 23,
+    COOKIE_PAUSE_MS = 5 * 60 * 1000, /* for a server that has none (RFC 9018 section 3) */
+    EDNS_PAUSE_MS = 30 * 60 * 1000,
+    CLASSIC_UDP_SIZE = 512,
+    CAUTIOUS_FROM_TRY = 2, /* counted from 0 */
+    SETBACKS_MAX = 3,
 };
 
-struct dns_upstream {
-    struct upstream base;
-    struct bootstrap *bootstrap;
-    struct dns_client client;
-    LIST_HEAD(, dns_request) requests;
-    struct timer silence; /* set while requests are open; every answer puts it off */
-    bool is_silent;       /* it has run out, and no answer has come since */
-    struct timer early;
-    struct hurry hurry;
-    uint64_t rtt_us;
+struct plain_upstream {
+    struct dns_upstream dns;
+    uint64_t no_edns_until_ms, no_cookie_until_ms;
+    bool has_shown_edns;
 };
 
-struct dns_request {
-    struct upstream_request base;
-    LIST_ENTRY(dns_request) link;
-    struct upstream_query query;
-    struct dns_call *call;       /* NULL while the server's address is being looked up */
-    struct dns_call *early_call; /* or NULL; beside it, since c-ares cannot be hurried */
-    struct address server;
-    uint64_t sent_us;
-    unsigned addresses_tried;
-    bool is_hurried; /* it wants an early call */
-    uint8_t message[];
+struct port {
+    struct datagram_socket socket;
+    LIST_ENTRY(port) entry;
+    unsigned users, taken;
 };
 
-static struct dns_upstream *owner(const struct dns_request *request)
+/* It has no socket of its own, and ends with the source address, as its cookie must. */
+struct plain_connection {
+    struct connection base;
+    LIST_HEAD(, port) ports; /* the newest first */
+    unsigned port_count;
+    struct port *ping_port;
+    uint16_t ping_id;
+    struct stream_client tcp;
+    unsigned tcp_users;
+    uint8_t cookie[COOKIE_MAX];
+    size_t cookie_len;
+};
+
+static struct plain_connection *plain_of(struct connection *c)
 {
-    return CONTAINER_OF(request->base.upstream, struct dns_upstream, base);
+    return CONTAINER_OF(c, struct plain_connection, base);
 }
 
-static void request_cancel(struct upstream_request *base)
+static struct plain_upstream *upstream_of(const struct plain_connection *c)
 {
-    struct dns_request *request = CONTAINER_OF(base, struct dns_request, base);
-    struct dns_upstream *upstream = owner(request);
-
-    dns_call_cancel(request->call);
-    dns_call_cancel(request->early_call);
-    LIST_REMOVE(request, link);
-    free(request);
-    if (LIST_EMPTY(&upstream->requests))
-        timer_stop(&upstream->silence);
+    return CONTAINER_OF(dns_upstream_of(&c->base), struct plain_upstream, dns);
 }
 
-static void request_end(struct dns_request *request, const struct upstream_reply *reply)
+static void trace(struct transmission *t, bool sent, size_t len, bool on_stream)
 {
-    struct upstream_query query = request->query;
+    static const char *const summaries[2][2] = { { "DNS response", "DNS response over TCP" },
+                                                 { "DNS query", "DNS query over TCP" } };
 
-    if (reply->failure)
-        upstream_note_error(request->base.upstream, "%s", reply->failure);
-    request_cancel(&request->base);
-    query.on_reply(query.user, reply);
+    request_trace(t->request,
+                  &(struct trace){ sent, .dns = len, .summary = summaries[sent][on_stream] });
 }
 
-static void note_round_trip(struct dns_upstream *upstream, uint64_t sample_us)
+/* Reading. */
+
+static void draw_cookie(struct plain_connection *c)
 {
-    upstream->rtt_us = upstream->rtt_us ? (7 * upstream->rtt_us + sample_us) / 8 : sample_us;
-    upstream->base.rtt_ms = (uint32_t)(upstream->rtt_us / 1000 + 1);
-    upstream->base.failover_ms = PATIENCE_MIN_MS + PATIENCE_ROUND_TRIPS * upstream->base.rtt_ms;
+    doc_store_u32(c->cookie, random_u32());
+    doc_store_u32(c->cookie + 4, random_u32());
+    c->cookie_len = CLIENT_COOKIE_LEN;
 }
 
-static void note_answer(struct dns_upstream *upstream)
+/* False if the response must be discarded (RFC 7873 section 5.3). */
+static bool take_cookie(struct plain_connection *c, const struct dns_transmission *t,
+                        const uint8_t *msg, size_t len)
 {
-    if (upstream->is_silent)
-        timer_after(&upstream->early, 0);
-    upstream->is_silent = false;
-    timer_after(&upstream->silence, upstream->base.failover_ms);
-}
+    struct doc_reader cookie;
 
-static void on_trace(void *user, const struct trace *datagram)
-{
-    const struct dns_request *request = user;
-
-    request->query.on_trace(request->query.user, datagram);
-}
-
-static struct dns_call *start_call(struct dns_request *request,
-                                   void (*on_end)(void *user, const struct dns_result *result),
-                                   struct error *error)
-{
-    struct dns_query query = {
-        .server = &request->server,
-        .message = request->message,
-        .len = request->query.len,
-        .on_result = on_end,
-        .on_trace = request->query.on_trace ? on_trace : NULL,
-        .user = request,
-    };
-
-    return dns_call_start(&owner(request)->client, &query, error);
-}
-
-static void on_result(void *user, const struct dns_result *result);
-
-/* Makes sure that the request is under way to the present address, if one is known. */
-static bool request_send(struct dns_request *request, struct error *error)
-{
-    struct dns_upstream *upstream = owner(request);
-    const struct address *server = bootstrap_address(upstream->bootstrap, error);
-
-    if (!server)
-        return error->text[0] == '\0';
-    if (request->call && address_equal(server, &request->server))
+    if (!t->has_cookie)
         return true;
-    dns_call_cancel(request->call);
-    request->server = *server;
-    request->sent_us = now_us();
-    request->call = start_call(request, on_result, error);
-    return request->call != NULL;
-}
-
-/* Leaves the address that failed the request. False if there is no other to try. */
-static bool find_other_address(struct dns_request *request)
-{
-    struct bootstrap *bootstrap = owner(request)->bootstrap;
-    struct error error;
-    const struct address *next = bootstrap_address(bootstrap, &error);
-
-    if (next && address_equal(next, &request->server)) {
-        bootstrap_advance(bootstrap);
-        next = bootstrap_address(bootstrap, &error);
+    if (!edns_find_option(msg, len, EDNS_COOKIE, &cookie) || cookie.len == CLIENT_COOKIE_LEN) {
+        /* A server that knows no options may repeat ours. */
+        if (c->cookie_len > CLIENT_COOKIE_LEN && !t->on_stream)
+            return false;
+        upstream_of(c)->no_cookie_until_ms = now_ms() + COOKIE_PAUSE_MS;
+        draw_cookie(c);
+        return true;
     }
-    return next && !address_equal(next, &request->server) &&
-           ++request->addresses_tried < ADDRESSES_TRIED_MAX;
+    if (cookie.len < COOKIE_MIN || cookie.len > COOKIE_MAX ||
+        memcmp(cookie.buf, c->cookie, CLIENT_COOKIE_LEN) != 0)
+        return false;
+    memcpy(c->cookie, cookie.buf, cookie.len);
+    c->cookie_len = cookie.len;
+    return true;
 }
 
-static void on_result(void *user, const struct dns_result *result)
+/* RFC 6891 section 7 says FORMERR, but some servers say NOTIMP or SERVFAIL. */
+static bool may_refuse_edns(const struct plain_upstream *upstream, unsigned rcode, bool has_opt)
 {
-    struct dns_request *request = user;
-    struct dns_upstream *upstream = owner(request);
-    struct upstream_reply reply = { result->message, result->len, .failure = result->failure };
-    struct error error;
-
-    request->call = NULL;
-    if (result->message) {
-        if (!result->retransmitted)
-            note_round_trip(upstream, now_us() - request->sent_us);
-        note_answer(upstream);
-    } else if (result->timed_out || find_other_address(request)) {
-        if (request_send(request, &error))
-            return;
-        reply.failure = error.text;
-    }
-    request_end(request, &reply);
+    return rcode == DOC_DNS_FORMERR || rcode == DOC_DNS_BADVERS ||
+           (!has_opt && !upstream->has_shown_edns &&
+            (rcode == DOC_DNS_NOTIMP || rcode == DOC_DNS_SERVFAIL));
 }
 
-static void on_early_result(void *user, const struct dns_result *result)
+static void take_response(struct plain_connection *c, struct dns_transmission *t,
+                          const uint8_t *msg, size_t len)
 {
-    struct dns_request *request = user;
+    struct plain_upstream *upstream = upstream_of(c);
+    struct dns_request *r = dns_request_of(&t->base);
+    struct doc_dns_record opt;
+    bool has_opt = doc_dns_find_opt(msg, len, &opt);
+    unsigned flags = doc_load_u16(msg + 2);
+    unsigned rcode = (flags & DOC_DNS_RCODE_MASK) | (has_opt ? opt.ttl >> 24 << 4 : 0);
 
-    request->early_call = NULL;
-    if (!result->message)
-        return;
-    note_answer(owner(request));
-    request_end(request,
-                &(struct upstream_reply){ .message = result->message, .len = result->len });
-}
+    trace(&t->base, false, len, t->on_stream);
+    /* A cut message may have lost its cookie, and a forged one gains only that we use TCP. */
+    if ((flags & DOC_DNS_TC) && !t->on_stream) {
+        r->was_truncated = true;
+        dns_ask_again(t);
+    } else if (!take_cookie(c, t, msg, len)) {
+        /* The server may have given cookies up, which only TCP can show. */
+        r->was_truncated = true;
+    } else if (rcode == RCODE_BADCOOKIE && t->has_cookie && !t->on_stream) {
+        r->was_truncated |= t->base.step == r->base.step && r->setbacks++ > 0;
+        dns_ask_again(t);
+    } else if (t->has_edns && may_refuse_edns(upstream, rcode, has_opt)) {
+        r->avoids_edns = true;
+        dns_ask_again(t);
+    } else {
+        bool is_fine = rcode == DOC_DNS_NOERROR || rcode == DOC_DNS_NXDOMAIN;
 
-static void start_early_calls(void *user)
-{
-    struct dns_upstream *upstream = user;
-    struct dns_request *request;
-    struct error error;
-
-    LIST_FOREACH(request, &upstream->requests, link) {
-        if (!request->is_hurried)
-            continue;
-        request->is_hurried = false;
-        dns_call_cancel(request->early_call);
-        request->early_call = start_call(request, on_early_result, &error);
+        /* It has answered what it had refused, or ignored, with EDNS. */
+        if (!t->has_edns && is_fine && now_ms() >= upstream->no_edns_until_ms &&
+            (r->avoids_edns || !upstream->has_shown_edns))
+            upstream->no_edns_until_ms = now_ms() + EDNS_PAUSE_MS;
+        upstream->has_shown_edns |= has_opt;
+        dns_answer(t, msg, len);
     }
 }
 
-/* A new request goes out at once anyway. This is for a lookup that joins an old one. */
-static void request_hurry(struct upstream_request *base)
+static bool on_datagram(struct datagram_socket *socket, const uint8_t *msg, size_t len)
 {
-    struct dns_request *request = CONTAINER_OF(base, struct dns_request, base);
-    struct dns_upstream *upstream = owner(request);
+    struct port *port = CONTAINER_OF(socket, struct port, socket);
+    struct plain_connection *c = plain_of(socket->connection);
+    struct dns_transmission *t = dns_match(&c->base, msg, len);
 
-    if (!upstream->is_silent || !request->call ||
-        (now_us() - request->sent_us) / 1000 < upstream->base.failover_ms)
-        return;
-    request->is_hurried = true;
-    hurry_timer(&upstream->hurry, upstream->base.rtt_ms, &upstream->early);
+    if (t && t->carrier == port)
+        take_response(c, t, msg, len);
+    else if (port == c->ping_port && dns_is_pong(msg, len) && doc_load_u16(msg) == c->ping_id)
+        connection_heard(&c->base);
+    return port->users > 1;
 }
 
-static void send_all(void *user)
+static size_t on_tcp_input(struct stream_client *tcp, const uint8_t *bytes, size_t len)
 {
-    struct dns_upstream *upstream = user;
-    struct dns_request *request = LIST_FIRST(&upstream->requests);
-    struct error error;
+    struct plain_connection *c = CONTAINER_OF(tcp, struct plain_connection, tcp);
+    const uint8_t *msg = bytes + STREAM_PREFIX_LEN;
 
-    while (request) {
-        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): request_end unlinks what it frees
-        if (request_send(request, &error)) {
-            request = LIST_NEXT(request, link);
-            continue;
+    len = stream_message_len(bytes, len);
+    if (len == 0)
+        return 0;
+    struct dns_transmission *t = dns_match(&c->base, msg, len - STREAM_PREFIX_LEN);
+
+    c->base.upstream->traffic.datagrams_received++;
+    c->base.upstream->traffic.bytes_received += len;
+    if (t && t->carrier == tcp)
+        take_response(c, t, msg, len - STREAM_PREFIX_LEN);
+    return len;
+}
+
+/* Some servers close after one answer, so only a connection that gave none is a setback. */
+static void on_tcp_ended(struct stream_client *tcp, int cause)
+{
+    struct plain_connection *c = CONTAINER_OF(tcp, struct plain_connection, tcp);
+    struct request *base;
+    struct transmission *sent;
+    struct error why;
+
+    fail(&why, "the answer needs TCP: %s", cause ? strerror(cause) : "the server closed it");
+    LIST_FOREACH(base, &dns_upstream_of(&c->base)->scheduler.requests, in_scheduler) {
+        TAILQ_FOREACH(sent, &base->transmissions, entry) {
+            struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
+            struct dns_request *r = dns_request_of(sent);
+
+            if (t->carrier != tcp)
+                continue;
+            t->carrier = NULL;
+            if (base->state != REQUEST_ENDED && tcp->input.end == 0 &&
+                ++r->setbacks >= SETBACKS_MAX)
+                dns_fail(r, FAILURE_TOO_LARGE, why.text);
+            request_resend(base);
         }
-        request_end(request, &(struct upstream_reply){ .failure = error.text });
-        request = LIST_FIRST(&upstream->requests); /* the callback may have cancelled any */
+    }
+    c->tcp_users = 0;
+}
+
+/* Writing. */
+
+static struct port *take_port(struct plain_connection *c)
+{
+    struct port *port = LIST_FIRST(&c->ports);
+
+    if (c->port_count < UNSHARED_PORTS_MAX ||
+        (port->taken >= QUERIES_PER_PORT && c->port_count < PORTS_MAX)) {
+        port = calloc(1, sizeof *port);
+        if (!port || !datagram_socket_open(&port->socket, &c->base, on_datagram)) {
+            free(port);
+            return NULL;
+        }
+        LIST_INSERT_HEAD(&c->ports, port, entry);
+        c->port_count++;
+    }
+    port->users++;
+    port->taken++;
+    return port;
+}
+
+static void release_port(struct plain_connection *c, struct port *port)
+{
+    if (!port || --port->users > 0)
+        return;
+    LIST_REMOVE(port, entry);
+    c->port_count--;
+    datagram_socket_close(&port->socket);
+    free(port);
+}
+
+/*
+ * Large datagrams, or any with EDNS, may be dropped on the way, so later tries ask for little. They
+ * keep the OPT record only where DO or a cookie needs it.
+ */
+static size_t write_query(struct plain_connection *c, struct dns_transmission *t,
+                          uint8_t msg[DNS_WRITTEN_MAX])
+{
+    const struct plain_upstream *upstream = upstream_of(c);
+    bool is_cautious = t->base.number >= CAUTIOUS_FROM_TRY && !t->on_stream;
+    size_t len = dns_write_query(&t->base, msg);
+    struct doc_dns_record opt;
+
+    len = edns_ensure_opt(msg, len, DNS_WRITTEN_MAX, DNS_UDP_SIZE);
+    doc_dns_find_opt(msg, len, &opt);
+    t->has_edns = !dns_request_of(&t->base)->avoids_edns &&
+                  now_ms() >= upstream->no_edns_until_ms &&
+                  (!is_cautious || upstream->has_shown_edns || (opt.ttl & DOC_DNS_EDNS_DO));
+    if (!t->has_edns) {
+        doc_store_u16(msg + DOC_DNS_HEADER_LEN - 2, 0);
+        return opt.name_pos;
+    }
+    if (is_cautious)
+        doc_store_u16(msg + opt.name_pos + 3, CLASSIC_UDP_SIZE);
+    t->has_cookie = now_ms() >= upstream->no_cookie_until_ms;
+    return t->has_cookie ? edns_add_option(msg, len, DNS_WRITTEN_MAX, EDNS_COOKIE, c->cookie,
+                                           (uint16_t)c->cookie_len)
+                         : len;
+}
+
+static bool open_tcp(struct plain_connection *c)
+{
+    static const struct stream_client_events events = { NULL, on_tcp_input, on_tcp_ended };
+
+    if (c->tcp.events && !c->tcp.has_ended)
+        return true;
+    stream_client_close(&c->tcp);
+    int fd = uplink_connect(c->base.upstream->config, &c->base.remote, SOCK_STREAM);
+
+    if (fd >= 0 && !stream_client_open(&c->tcp, fd, NULL, &events))
+        stream_client_close(&c->tcp);
+    return c->tcp.events != NULL;
+}
+
+static enum send_result send_query(struct transmission *sent)
+{
+    struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
+    struct plain_connection *c = plain_of(sent->connection);
+    struct port *port;
+    uint8_t msg[DNS_WRITTEN_MAX];
+
+    t->on_stream = dns_request_of(sent)->was_truncated;
+    size_t len = write_query(c, t, msg);
+
+    if (t->on_stream && open_tcp(c) && stream_client_write_message(&c->tcp, msg, len)) {
+        t->carrier = &c->tcp;
+        c->tcp_users++;
+        c->base.upstream->traffic.datagrams_sent++;
+        c->base.upstream->traffic.bytes_sent += STREAM_PREFIX_LEN + len;
+    } else if (!t->on_stream && (t->carrier = port = take_port(c))) {
+        datagram_socket_send(&port->socket, msg, len);
+    } else {
+        return SEND_DONE; /* and lost */
+    }
+    trace(sent, true, len, t->on_stream);
+    return t->on_stream ? SEND_RELIABLE : SEND_DONE;
+}
+
+static void forget(struct transmission *sent)
+{
+    struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
+    struct plain_connection *c = plain_of(sent->connection);
+
+    if (!t->on_stream)
+        release_port(c, t->carrier);
+    else if (t->carrier && --c->tcp_users == 0)
+        stream_client_close(&c->tcp);
+    t->carrier = NULL;
+    if (c->ping_port && !sent->connection->owner->is_wanted && sent->is_answered) {
+        release_port(c, c->ping_port);
+        c->ping_port = NULL;
     }
 }
 
-static void on_silence(void *user)
+static void ping(struct connection *base)
 {
-    struct dns_upstream *upstream = user;
+    struct plain_connection *c = plain_of(base);
+    uint8_t msg[DNS_WRITTEN_MAX];
 
-    timer_after(&upstream->silence, upstream->base.failover_ms);
-    upstream->is_silent = true;
-    bootstrap_advance(upstream->bootstrap);
-    send_all(upstream);
+    release_port(c, c->ping_port);
+    c->ping_port = take_port(c);
+    c->ping_id = (uint16_t)random_u32();
+    if (c->ping_port)
+        datagram_socket_send(&c->ping_port->socket, msg, dns_write_ping(base, c->ping_id, msg));
 }
 
-static struct upstream_request *
-request_start(struct upstream *base, const struct upstream_query *query, struct error *error)
+static void open_connection(struct connection *base)
 {
-    struct dns_upstream *upstream = CONTAINER_OF(base, struct dns_upstream, base);
-    struct dns_request *request = malloc(sizeof *request + query->len);
-
-    if (!request) {
-        fail(error, "out of memory");
-        return NULL;
-    }
-    *request = (struct dns_request){ .base.upstream = base, .query = *query };
-    memcpy(request->message, query->message, query->len);
-    if (LIST_EMPTY(&upstream->requests))
-        timer_after(&upstream->silence, base->failover_ms);
-    LIST_INSERT_HEAD(&upstream->requests, request, link);
-    if (request_send(request, error))
-        return &request->base;
-    request_cancel(&request->base);
-    return NULL;
+    draw_cookie(plain_of(base));
+    connection_ready(base);
 }
 
-static void dns_upstream_free(struct upstream *base)
+static void close_connection(struct connection *base)
 {
-    struct dns_upstream *upstream = CONTAINER_OF(base, struct dns_upstream, base);
-
-    bootstrap_free(upstream->bootstrap);
-    timer_fini(&upstream->silence);
-    timer_fini(&upstream->early);
-    free(upstream);
+    release_port(plain_of(base), plain_of(base)->ping_port);
+    stream_client_close(&plain_of(base)->tcp);
 }
 
 struct upstream *dns_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct upstream_ops ops = { request_start, request_cancel, request_hurry,
-                                             dns_upstream_free };
-    struct dns_upstream *upstream = calloc(1, sizeof *upstream);
+    static const struct dns_transport transport = {
+        .upstream_size = sizeof(struct plain_upstream),
+        .connection = { sizeof(struct plain_connection), open_connection, ping, close_connection },
+        .send = send_query,
+        .forget = forget,
+        .is_plain = true,
+    };
 
-    if (upstream) {
-        upstream->base.ops = &ops;
-        upstream->base.protection = "none";
-        upstream->base.failover_ms = PATIENCE_MIN_MS;
-        upstream->client.traffic = &upstream->base.traffic;
-        upstream->bootstrap = bootstrap_new(config, send_all, upstream);
-        if (upstream->bootstrap && timer_init(&upstream->silence, on_silence, upstream) &&
-            timer_init(&upstream->early, start_early_calls, upstream))
-            return &upstream->base;
-        dns_upstream_free(&upstream->base);
-    }
-    fail(error, "out of memory");
-    return NULL;
+    return dns_upstream_new_over(&transport, config, error);
 }

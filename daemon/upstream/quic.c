@@ -1,268 +1,270 @@
-/* The quic:// upstream: which questions go in datagrams, and when a stream takes over. */
+/* quic://: which questions go in datagrams, and when a stream takes over. */
 #include "daemon/net/quic/quic.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "daemon/format/edns.h"
 #include "daemon/net/quic/load.h"
-#include "daemon/upstream/encrypted.h"
+#include "daemon/upstream/datagram_socket.h"
+#include "daemon/upstream/dns_request.h"
 #include "daemon/upstream/transports.h"
+#include "src/dns/message.h"
 
 enum {
-    /* Saif and Matrawy's: 200 ms, doubling, five retries. Then a stream takes over. */
-    RETRY_FIRST_MS = 200,
-    DATAGRAM_TRIES = 6,
+    DATAGRAM_TRIES = 6,          /* as Saif and Matrawy have it. Then a stream takes over. */
     DATAGRAM_TRIES_UNPROVEN = 2, /* on a connection that has not answered a datagram yet */
     STREAMS_ONLY_MS = 60 * 60 * 1000,
+    FIRST_FLIGHT_MS = 100,
 };
 
 struct quic_upstream {
-    struct encrypted e;
+    struct dns_upstream dns;
     const struct quic *api;
     struct quic_client *client;
-    struct quic_connection *connection;
-    bool sent_datagrams, datagrams_proven; /* on this connection */
     uint64_t streams_only_until_ms;
 };
 
-static struct quic_upstream *quic_of(struct encrypted *e)
+struct doq_connection {
+    struct connection base;
+    struct quic_upstream *owner;
+    struct datagram_socket socket;
+    struct udp_peer path;
+    struct quic_connection *quic;
+    uint64_t first_sent_ms;
+    bool sent_datagrams, datagrams_proven;
+};
+
+static struct doq_connection *doq_of(struct connection *c)
 {
-    return CONTAINER_OF(e, struct quic_upstream, e);
+    return CONTAINER_OF(c, struct doq_connection, base);
+}
+
+static struct quic_status status_of(const struct doq_connection *c)
+{
+    return c->owner->api->status(c->quic);
 }
 
 /* Some servers announce datagrams because their QUIC library does, and know nothing of them. */
-static void doubt_datagrams(struct quic_upstream *quic)
+static void doubt_datagrams(struct doq_connection *c)
 {
-    if (quic->sent_datagrams && !quic->datagrams_proven)
-        quic->streams_only_until_ms = now_ms() + STREAMS_ONLY_MS;
+    if (c->sent_datagrams && !c->datagrams_proven)
+        c->owner->streams_only_until_ms = now_ms() + STREAMS_ONLY_MS;
 }
 
-static void note_answer(struct quic_upstream *quic, const char *protection)
+static void on_datagram_message(struct doq_connection *c, const struct quic_event *event)
 {
-    quic->e.upstream.protection = protection;
-    encrypted_answered(&quic->e, quic->api->status(quic->connection).round_trip_us);
-}
-
-static void on_stream_message(struct quic_upstream *quic, struct request *request,
-                              const struct quic_event *event)
-{
-    if (request->tries > DATAGRAM_TRIES_UNPROVEN)
-        doubt_datagrams(quic);
-    note_answer(quic, "QUIC streams");
-    if (request_is_answered_by(request, event->message, event->len))
-        request_answer(request, event->message, event->len);
-    else
-        request_fail(request, "the server's answer is malformed, or to another question");
-}
-
-static void on_datagram_message(struct quic_upstream *quic, struct request *request,
-                                const struct quic_event *event)
-{
-    bool matches = request && event->tag == request->id &&
-                   request_is_answered_by(request, event->message, event->len);
+    struct dns_transmission *t = dns_match(&c->base, event->message, event->len);
 
     /* With no request, it lost the race against the stream that took over. */
-    if (matches || (!request && event->tag != 0)) {
-        quic->datagrams_proven = true;
-        quic->streams_only_until_ms = 0;
+    if (t || (event->tag != 0 && !dns_find(&c->base, (uint32_t)event->tag))) {
+        c->datagrams_proven = true;
+        c->owner->streams_only_until_ms = 0;
     }
-    if (!matches)
+    if (!t || t->on_stream)
         return;
-    note_answer(quic, "QUIC datagrams");
-    if (!(doc_load_u16(event->message + 2) & DOC_DNS_TC)) {
-        request_answer(request, event->message, event->len);
-    } else if (!request->on_stream) {
-        request->was_truncated = true;
-        request_send_again(request);
+    c->base.upstream->protection = "QUIC datagrams";
+    if (doc_load_u16(event->message + 2) & DOC_DNS_TC) {
+        dns_request_of(&t->base)->was_truncated = true;
+        dns_ask_again(t);
+    } else {
+        dns_answer(t, event->message, event->len);
     }
 }
 
-static void on_abandoned(struct request *request, const char *why)
+static void on_request_event(struct doq_connection *c, struct dns_transmission *t,
+                             const struct quic_event *event)
 {
-    struct error failure;
+    struct error why;
 
-    fail(&failure, "the server gave the question up: %s", why);
-    request_fail(request, failure.text);
+    if (event->kind == QUIC_STREAM_MESSAGE) {
+        if (t->base.number >= DATAGRAM_TRIES_UNPROVEN)
+            doubt_datagrams(c);
+        c->base.upstream->protection = "QUIC streams";
+        dns_answer(t, event->message, event->len);
+    } else if (event->kind == QUIC_STREAM_ABANDONED) {
+        fail(&why, "the server gave the question up: %s", event->why);
+        dns_refuse(t, FAILURE_SERVER, why.text);
+    } else if (!TAILQ_NEXT(&t->base, entry)) { /* or else the timer has acted on this loss */
+        request_resend(t->base.request);
+    }
 }
 
 static void on_event(void *user, const struct quic_event *event)
 {
-    struct quic_upstream *quic = user;
-    struct request *request = request_find(&quic->e, event->tag);
+    struct doq_connection *c = user;
+    struct scheduler *scheduler = &c->owner->dns.scheduler;
+    struct dns_transmission *t = dns_find(&c->base, (uint32_t)event->tag);
 
+    if (c->base.state == CONNECTION_ENDED)
+        return;
     switch (event->kind) {
     case QUIC_STREAM_MESSAGE:
-        if (request)
-            on_stream_message(quic, request, event);
-        break;
     case QUIC_STREAM_ABANDONED:
-        if (request)
-            on_abandoned(request, event->why);
+    case QUIC_DATAGRAM_LOST:
+        if (t)
+            on_request_event(c, t, event);
         break;
     case QUIC_DATAGRAM_MESSAGE:
-        on_datagram_message(quic, request, event);
-        break;
-    case QUIC_DATAGRAM_LOST:
-        /* After the first try, the timer may have acted on this same loss already. */
-        if (request && !request->on_stream && !request->is_waiting &&
-            (request->tries == 1 ||
-             now_us() - request->sent_us[(request->tries - 1) % REQUEST_IDS] >
-                 quic->api->status(quic->connection).round_trip_us))
-            request_send_again(request);
+        on_datagram_message(c, event);
         break;
     case QUIC_ESTABLISHED:
-        quic->e.established = true;
+        connection_sample(&c->base, status_of(c).round_trip_us);
+        connection_established(&c->base);
         /* The handshake's last packet is padded to 1200 bytes, so they travel for free. */
-        encrypted_send_waiting(&quic->e);
+        scheduler_flush(scheduler);
         break;
     case QUIC_EARLY_DATA_REFUSED:
-        quic->sent_datagrams = false;
-        requests_start_over(&quic->e, NULL);
+        c->sent_datagrams = false;
+        scheduler_resend(scheduler);
         break;
     case QUIC_CLOSED_WITH_ERROR:
-        if (quic->e.established)
-            doubt_datagrams(quic);
-        encrypted_break(&quic->e, false, event->why);
-        break;
     case QUIC_CLOSED:
     case QUIC_UNTRUSTED:
-        encrypted_break(&quic->e, event->kind == QUIC_UNTRUSTED, event->why);
+        if (event->kind == QUIC_CLOSED_WITH_ERROR && c->base.state == CONNECTION_ESTABLISHED)
+            doubt_datagrams(c);
+        connection_fail(&c->base,
+                        event->kind == QUIC_UNTRUSTED ? FAILURE_CERTIFICATE : FAILURE_HANDSHAKE,
+                        "%s", event->why);
         break;
     }
 }
 
 static void on_trace(void *user, const struct trace *datagram, uint64_t tag)
 {
-    requests_trace(user, datagram, tag);
+    struct doq_connection *c = user;
+    struct dns_transmission *t = datagram->dns ? dns_find(&c->base, (uint32_t)tag) : NULL;
+
+    if (t)
+        request_trace(t->base.request, datagram);
+    else if (!datagram->dns)
+        connection_trace(&c->base, datagram);
 }
 
+/* QUIC would repeat its first flight without regard to the ration of probes. */
 static void transmit(void *user, const struct udp_peer *to, const uint8_t *datagram, size_t len)
 {
+    struct doq_connection *c = user;
+
     (void)to;
-    encrypted_transmit(user, datagram, len);
+    if (!c->first_sent_ms)
+        c->first_sent_ms = now_ms();
+    if (connection_may_repeat(&c->base) || now_ms() < c->first_sent_ms + FIRST_FLIGHT_MS)
+        datagram_socket_send(&c->socket, datagram, len);
 }
 
-static bool quic_connect(struct encrypted *e, struct error *error)
+static bool on_datagram(struct datagram_socket *socket, const uint8_t *datagram, size_t len)
 {
-    struct quic_upstream *quic = quic_of(e);
+    struct doq_connection *c = doq_of(socket->connection);
+    bool was_established = c->base.state == CONNECTION_ESTABLISHED;
 
-    quic->sent_datagrams = quic->datagrams_proven = false;
-    quic->connection = quic->api->connect(quic->client, &e->path, error);
-    return quic->connection != NULL;
-}
-
-static void quic_disconnect(struct encrypted *e)
-{
-    quic_of(e)->api->disconnect(quic_of(e)->client);
-    quic_of(e)->connection = NULL;
-}
-
-static bool quic_receive(struct encrypted *e, const uint8_t *datagram, size_t len)
-{
-    return quic_of(e)->api->receive(quic_of(e)->connection, &e->path, datagram, len);
-}
-
-static bool prefers_datagram(const struct quic_upstream *quic, const struct request *request)
-{
-    return !request->was_truncated && now_ms() >= quic->streams_only_until_ms &&
-           request->tries < (quic->datagrams_proven ? DATAGRAM_TRIES : DATAGRAM_TRIES_UNPROVEN);
-}
-
-static bool send_in_datagram(struct quic_upstream *quic, struct request *request, uint8_t *msg,
-                             size_t len, uint32_t probe_timeout_ms)
-{
-    uint64_t wait_ms = probe_timeout_ms > RETRY_FIRST_MS ? probe_timeout_ms : RETRY_FIRST_MS;
-
-    doc_store_u16(msg, request->id);
-    if (!quic->api->send_datagram(quic->connection, msg, len))
-        return false;
-    quic->sent_datagrams = true;
-    timer_after(&request->retry, wait_ms << request->tries);
+    /* A Retry cannot be decrypted, and what it causes must not be muted. */
+    if (!c->base.first_heard_ms)
+        connection_progressed(&c->base);
+    if (!c->owner->api->receive(c->quic, &c->path, datagram, len))
+        return true;
+    if (was_established)
+        connection_heard(&c->base);
+    else
+        connection_progressed(&c->base);
+    scheduler_wake(&c->owner->dns.scheduler);
     return true;
 }
 
-static bool quic_send(struct encrypted *e, struct request *request)
+static bool prefers_datagram(const struct doq_connection *c, const struct transmission *t)
 {
-    struct quic_upstream *quic = quic_of(e);
-    struct quic_status status = quic->api->status(quic->connection);
-    uint8_t msg[2 * REQUEST_LEN_MAX];
-    size_t len = request->query.len;
+    return !dns_request_of(t)->was_truncated && now_ms() >= c->owner->streams_only_until_ms &&
+           t->number < (c->datagrams_proven ? DATAGRAM_TRIES : DATAGRAM_TRIES_UNPROVEN);
+}
+
+static enum send_result send_query(struct transmission *sent)
+{
+    struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
+    struct doq_connection *c = doq_of(sent->connection);
+    struct quic_status status = status_of(c);
+    uint8_t msg[DNS_WRITTEN_MAX];
+    size_t len = dns_write_query(sent, msg);
 
     if (status.nearly_idle)
-        encrypted_break(e, false, "the connection timed out");
+        connection_fail(&c->base, FAILURE_NONE, "the connection timed out");
     if (status.nearly_idle || !status.can_send)
-        return false;
-    memcpy(msg, request->message, len);
-    if (e->upstream.config->padding) {
-        len = edns_ensure_opt(msg, len, sizeof msg, EDNS_UDP_SIZE);
-        len = edns_pad(msg, len, sizeof msg, EDNS_QUERY_BLOCK);
+        return SEND_BLOCKED;
+    if (len <= status.datagram_room && prefers_datagram(c, sent)) {
+        if (!c->owner->api->send_datagram(c->quic, msg, len))
+            return SEND_BLOCKED;
+        c->sent_datagrams = true;
+        return SEND_DONE;
     }
-    if (len <= status.datagram_room && prefers_datagram(quic, request))
-        return send_in_datagram(quic, request, msg, len, status.probe_timeout_ms);
-    request->on_stream = quic->api->ask(quic->connection, request->id, msg, len);
-    return request->on_stream;
+    doc_store_u16(msg, 0); /* RFC 9250 section 4.2.1 */
+    t->on_stream = c->owner->api->ask(c->quic, sent->id, msg, len);
+    return t->on_stream ? SEND_RELIABLE : SEND_BLOCKED;
 }
 
-static void quic_probe(struct encrypted *e)
+static void forget(struct transmission *sent)
 {
-    quic_of(e)->api->flush(quic_of(e)->connection, true);
+    struct doq_connection *c = doq_of(sent->connection);
+
+    if (CONTAINER_OF(sent, struct dns_transmission, base)->on_stream && !sent->is_answered &&
+        c->base.state != CONNECTION_ENDED)
+        c->owner->api->cancel(c->quic, sent->id, DOQ_REQUEST_CANCELLED);
 }
 
-/*
- * From a repeated packet QUIC would take the outage for its round trip, so this is a new
- * connection. The socket stays: on a slow link, the reply to the old one ends these repeats.
- */
-static void quic_repeat_hello(struct encrypted *e)
+static void ping(struct connection *base)
 {
-    struct error error;
-
-    quic_disconnect(e);
-    requests_start_over(e, NULL);
-    if (quic_connect(e, &error))
-        e->upstream.traffic.retransmissions++;
-    else
-        encrypted_break(e, false, error.text);
+    doq_of(base)->owner->api->flush(doq_of(base)->quic, true);
 }
 
-static void quic_flush(struct encrypted *e)
+static void open_connection(struct connection *base)
 {
-    quic_of(e)->api->flush(quic_of(e)->connection, false);
+    struct doq_connection *c = doq_of(base);
+    struct error why;
+
+    c->owner = CONTAINER_OF(dns_upstream_of(base), struct quic_upstream, dns);
+    c->path = (struct udp_peer){ .remote = base->remote, .local = base->local };
+    if (!datagram_socket_open(&c->socket, base, on_datagram))
+        return;
+    c->quic = c->owner->api->connect(c->owner->client, &c->path, c, &why);
+    if (!c->quic)
+        connection_fail(base, FAILURE_OVERLOAD, "%s", why.text);
+    else if (status_of(c).can_send)
+        connection_ready(base);
 }
 
-static void quic_cancel(struct encrypted *e, const struct request *request)
+static void close_connection(struct connection *base)
 {
-    quic_of(e)->api->cancel(quic_of(e)->connection, request->id, DOQ_REQUEST_CANCELLED);
+    struct doq_connection *c = doq_of(base);
+
+    if (c->quic)
+        c->owner->api->disconnect(c->quic);
+    datagram_socket_close(&c->socket);
 }
 
-static void quic_free(struct encrypted *e)
+static bool init(struct dns_upstream *dns, struct error *error)
 {
-    struct quic_upstream *quic = quic_of(e);
+    static const struct quic_callbacks callbacks = { on_event, on_trace };
+    struct quic_upstream *quic = CONTAINER_OF(dns, struct quic_upstream, dns);
+    const struct quic_settings settings = { &dns->upstream.traffic, &callbacks, transmit, NULL };
+
+    dns->upstream.protection = "QUIC";
+    return (quic->api = quic_load(error)) &&
+           (quic->client = quic->api->client_new(dns->upstream.config, &settings, error));
+}
+
+static void fini(struct dns_upstream *dns)
+{
+    struct quic_upstream *quic = CONTAINER_OF(dns, struct quic_upstream, dns);
 
     if (quic->client)
         quic->api->client_free(quic->client);
-    free(quic);
 }
 
 struct upstream *quic_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    static const struct carrier carrier = { quic_connect, quic_disconnect, quic_receive,
-                                            quic_send,    quic_probe,      quic_repeat_hello,
-                                            quic_free,    quic_flush,      quic_cancel };
-    static const struct quic_callbacks callbacks = { on_event, on_trace };
-    struct quic_upstream *quic = calloc(1, sizeof *quic);
+    static const struct dns_transport transport = {
+        .upstream_size = sizeof(struct quic_upstream),
+        .init = init,
+        .fini = fini,
+        .connection = { sizeof(struct doq_connection), open_connection, ping, close_connection },
+        .send = send_query,
+        .forget = forget,
+        .pads = true,
+    };
 
-    if (!quic) {
-        fail(error, "out of memory");
-        return NULL;
-    }
-    struct upstream *upstream = &quic->e.upstream;
-    const struct quic_settings settings = { &upstream->traffic, &callbacks, transmit, quic };
-
-    upstream->protection = "QUIC";
-    if (encrypted_init(&quic->e, &carrier, config, error) && (quic->api = quic_load(error)) &&
-        (quic->client = quic->api->client_new(config, &settings, error)))
-        return upstream;
-    upstream->ops->free(upstream);
-    return NULL;
+    return dns_upstream_new_over(&transport, config, error);
 }

@@ -1,4 +1,4 @@
-/* The transports that upstream_new chooses from. It fills in `config` for them afterwards. */
+/* The transports that upstream_new chooses from. */
 #ifndef DOCD_UPSTREAM_TRANSPORTS_H
 #define DOCD_UPSTREAM_TRANSPORTS_H
 

@@ -1,15 +1,6 @@
 #include "daemon/upstream/upstream.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "daemon/base/log.h"
-#include "daemon/base/loop.h"
 #include "daemon/upstream/transports.h"
-
-/* The same problem is logged again only after it has been away for this long. */
-enum { QUIET_MS = 10 * 60 * 1000 };
 
 static struct upstream *new_transport(const struct upstream_config *config, struct error *error)
 {
@@ -35,10 +26,8 @@ struct upstream *upstream_new(const struct upstream_config *config, struct error
 {
     struct upstream *upstream = new_transport(config, error);
 
-    if (upstream) {
-        upstream->config = config;
+    if (upstream)
         config_ref(config->owner);
-    }
     return upstream;
 }
 
@@ -70,19 +59,4 @@ void upstream_cancel(struct upstream_request *request)
 void upstream_hurry(struct upstream_request *request)
 {
     request->upstream->ops->hurry(request);
-}
-
-void upstream_note_error(struct upstream *upstream, const char *format, ...)
-{
-    struct error problem;
-    va_list arguments;
-
-    va_start(arguments, format);
-    (void)vsnprintf(problem.text, sizeof problem.text, format, arguments);
-    va_end(arguments);
-    if (strcmp(problem.text, upstream->last_error.text) != 0 ||
-        now_ms() - upstream->last_error_ms > QUIET_MS)
-        log_limited(LOG_WARNING, "%s: %s", upstream->config->uri.text, problem.text);
-    fail(&upstream->last_error, "%s", problem.text);
-    upstream->last_error_ms = now_ms();
 }

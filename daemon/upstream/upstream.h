@@ -20,6 +20,7 @@ struct upstream_reply {
     size_t len;
     const char *failure; /* why there is none, in plain words */
     enum failure code;
+    size_t bytes; /* UDP or TCP payload that the request has caused, both ways */
     struct etag etag;
     bool revalidated; /* the server confirmed the cached answer instead of sending it */
     bool more;        /* the request stays open, and more replies may follow */
@@ -51,14 +52,19 @@ struct upstream_ops {
     void (*free)(struct upstream *upstream);
 };
 
-/* The first member of each transport's own struct. The transport keeps the fields up to date. */
+/* Of the path to the server. The fate of one question does not change it. */
+enum upstream_state { UPSTREAM_UNUSED, UPSTREAM_UP, UPSTREAM_DOWN };
+
+/* The first member of each transport's own struct, which keeps the fields up to date. */
 struct upstream {
     const struct upstream_ops *ops;
     const struct upstream_config *config;
     const char *protection; /* "none", "OSCORE", "DTLS-PSK", "OSCORE in DTLS-PSK", ... */
     struct traffic traffic;
+    enum upstream_state state;
+    uint64_t heard_ms;         /* when the server last showed that it lives */
     uint32_t rtt_ms;           /* smoothed and rounded up; 0 until it is measured */
-    uint32_t failover_ms;      /* a silence longer than this suggests that the server is down */
+    uint32_t failover_ms;      /* after this, a request is worth asking elsewhere too */
     struct error last_error;   /* empty if there has been none */
     enum failure last_failure; /* its code */
     uint64_t last_error_ms;
@@ -82,10 +88,11 @@ void upstream_free(struct upstream *upstream);
 struct upstream_request *upstream_start(struct upstream *upstream,
                                         const struct upstream_query *query, struct error *error);
 void upstream_cancel(struct upstream_request *request);
-/* A client has begun to wait for it: in an outage, the next try comes early (base/hurry.h). */
+/* A client has begun to wait for it: in an outage, the next probe comes early. */
 void upstream_hurry(struct upstream_request *request);
 
 /* Records a problem for `docctl status`, and logs it within bounds. */
-void upstream_note_error(struct upstream *upstream, const char *format, ...) PRINTF_LIKE(2);
+void upstream_note_failure(struct upstream *upstream, enum failure failure, const char *format, ...)
+    PRINTF_LIKE(3);
 
 #endif

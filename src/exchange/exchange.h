@@ -28,6 +28,10 @@
 #ifndef DOC_WITH_OBSERVE
 #define DOC_WITH_OBSERVE 1
 #endif
+/* For a carrier that sends each retry as a new request. */
+#ifndef DOC_WITH_DEFERRAL
+#define DOC_WITH_DEFERRAL DOC_WITH_OBSERVE
+#endif
 /* These two need curves from the crypto back end. */
 #ifndef DOC_WITH_EDHOC
 #define DOC_WITH_EDHOC 0
@@ -84,6 +88,10 @@ struct doc_exchange {
     uint16_t request_tag;    /* differs between concurrent exchanges; sent only where needed */
     struct doc_etag cached;  /* of an answer that the caller holds */
     bool observe;
+#if DOC_WITH_DEFERRAL
+    bool is_retry;  /* set before a write: the server may answer this try with "not yet" */
+    uint8_t wait_s; /* what it then asks for, or 0 */
+#endif
     uint8_t *body;
     size_t body_cap;
 
@@ -145,6 +153,16 @@ void doc_exchange_put_text(struct doc_coap_writer *w, uint16_t number, const cha
  */
 enum doc_status doc_exchange_read(struct doc_exchange *x, const struct doc_attempt *attempt,
                                   const struct doc_coap_message *response);
+
+#if DOC_WITH_DEFERRAL
+/* After DOC_REFUSED: whether that only says "not yet", so that the exchange goes on. */
+static inline bool doc_exchange_is_deferred(const struct doc_exchange *x,
+                                            const struct doc_attempt *attempt)
+{
+    return x->is_retry && attempt->step == x->step &&
+           (x->code == DOC_COAP_UNAVAILABLE || x->code == DOC_COAP_TOO_MANY_REQUESTS);
+}
+#endif
 
 /*
  * Turns a classic body into the answer: checks that it is valid and for this query, and adds

@@ -94,6 +94,12 @@ static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
         doc_exchange_put_text(w, DOC_COAP_PROXY_SCHEME, e->proxy_scheme);
     if (attempt->echoed && (pass & (e->echo_is_outer ? OUTER : INNER)))
         doc_coap_put_option(w, DOC_COAP_ECHO, e->echo, e->echo_len);
+#if DOC_WITH_DEFERRAL
+    /* RFC 7967: every kind of response is welcome. Our gateway takes that for leave to send 5.03.
+     */
+    if (x->is_retry && (pass & INNER))
+        doc_coap_put_uint(w, DOC_COAP_NO_RESPONSE, 0);
+#endif
     /* A server tells transfers apart by their options (RFC 9175 section 3.3). */
     if (DOC_WITH_BLOCKS && (pass & INNER) && (doc_exchange_block1_size(x) > 0 || x->restarts > 0))
         doc_coap_put_uint(w, DOC_COAP_REQUEST_TAG, x->request_tag);

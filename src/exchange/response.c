@@ -87,6 +87,13 @@ static bool is_awaited(struct doc_exchange *x, const struct doc_attempt *attempt
         x->restarts = x->restarts > 0;
         return true;
     }
+    /* One without Observe, under the token of the notifications, is the last (RFC 7641 3.2). */
+    if (attempt->registers && x->observing &&
+        x->notification_source == doc_load_u16(m->header.token)) {
+        x->observing = false;
+        x->body_len = 0;
+        return true;
+    }
 #else
     (void)m;
     (void)piv;
@@ -228,6 +235,15 @@ static enum doc_status read_trusted(struct doc_exchange *x, const struct doc_att
     }
     if (attempt->echoed && !has_echo)
         x->endpoint->echo_len = 0;
+#if DOC_WITH_DEFERRAL
+    if (doc_exchange_is_deferred(x, attempt)) {
+        uint32_t wait_s = 0;
+
+        doc_coap_find_uint(m, DOC_COAP_MAX_AGE, &wait_s);
+        x->wait_s = wait_s < UINT8_MAX ? (uint8_t)wait_s : UINT8_MAX;
+        return DOC_REFUSED;
+    }
+#endif
     if (DOC_COAP_CLASS(x->code) != 2)
         return read_error(x, m);
     if (has_unknown_critical_option(m))

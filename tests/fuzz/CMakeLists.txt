@@ -4,9 +4,9 @@
 # The daemon without its clock, sockets and sequence numbers, for which fake_*.c stand in.
 get_target_property(sources daemon SOURCES)
 list(FILTER sources EXCLUDE REGEX "/daemon/(service|base/loop|keys/sequence)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/(system/(activation|user)|net/(netlink|sockets|udp|stream))\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(system/(activation|user)|net/(netlink|uplink|sockets|udp|stream))\\.c$")
 list(FILTER sources EXCLUDE REGEX "/daemon/listen/(dns|nss.*)\\.c$")
-list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/(upstream|coap/session.*)|net/quic/load)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/daemon/(upstream/(upstream|coap/(session|tls_context))|net/quic/load)\\.c$")
 get_target_property(docctl_sources docctl SOURCES)
 list(FILTER docctl_sources EXCLUDE REGEX "/main\\.c$")
 find_package(OpenSSL 3.0 REQUIRED)
@@ -23,7 +23,7 @@ target_link_libraries(fuzz PRIVATE fuzzed_daemon)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer
                     LINKER:--wrap=getrandom,--wrap=random_u32,--wrap=value_to_path
                     LINKER:--wrap=doc_crypto_seal,--wrap=SSL_write
-                    LINKER:--wrap=socket,--wrap=connect,--wrap=getsockname,--wrap=send,--wrap=recv
+                    LINKER:--wrap=send,--wrap=recv
                     LINKER:--wrap=sd_event_run,--wrap=fopen64,--wrap=fsync)
 
 if(TARGET quic)

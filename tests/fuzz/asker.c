@@ -119,7 +119,7 @@ void ask_through(struct upstream *upstream, const struct upstream_config *config
                  struct path_client client, struct doc_reader *input)
 {
     CHECK(upstream);
-    upstream->config = config;
+    CHECK(upstream->config == config);
     asker = (struct asker){ .upstream = upstream };
     client.start = start;
     client.cancel = cancel;

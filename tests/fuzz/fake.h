@@ -26,7 +26,7 @@ void stream_connect(bool privileged);
 size_t stream_deliver(struct piece bytes);
 bool stream_is_held(void);
 
-/* fake_client_socket.c: one connected UDP socket at a time, which is peer 0 and 1 in turn. */
+/* fake_client_socket.c: connected UDP sockets, which are peer 0 and 1 in turn. */
 
 extern void (*on_client_sent)(size_t peer, struct piece datagram);
 void client_socket_deliver(size_t peer, struct piece datagram);
@@ -36,7 +36,7 @@ void client_socket_reset(void);
 
 /* fake_session.c: CoAP client sessions, without libcoap. A new one takes the first free place. */
 
-enum { SESSION_PLACES = 16 };
+enum { SESSION_PLACES = 64 };
 
 extern void (*on_session_sent)(size_t place, const struct address *to, struct piece datagram);
 void session_deliver(size_t place, struct piece datagram);

@@ -2,65 +2,69 @@
 #include <fcntl.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/net/uplink.h"
 #include "tests/fuzz/fake.h"
 
-int __wrap_socket(int family, int type, int protocol);
-int __wrap_connect(int fd, const struct sockaddr *address, socklen_t len);
-int __wrap_getsockname(int fd, struct address *address, const socklen_t *len);
 ssize_t __wrap_send(int fd, const void *bytes, size_t len, int flags);
 ssize_t __wrap_recv(int fd, void *out, size_t cap, int flags);
 
+enum { DESCRIPTORS_MAX = 256 };
+
 void (*on_client_sent)(size_t peer, struct piece datagram);
 
-static struct client_socket {
-    int fd;
-    size_t peer;
-    struct watch *watch; /* NULL unless the socket is open */
+static struct client {
+    struct client_socket {
+        size_t number;       /* counts from 1; its peer is 0 and 1 in turn */
+        struct watch *watch; /* NULL unless the socket is open */
+    } sockets[DESCRIPTORS_MAX];
+    size_t opened;
     struct piece arrived;
     int error;
     bool refuses_next;
-} client = { .fd = -1 };
+} client;
 
 void client_socket_reset(void)
 {
-    CHECK(!client.watch);
-    client = (struct client_socket){ .fd = -1, .peer = 1 };
+    for (size_t fd = 0; fd < DESCRIPTORS_MAX; fd++)
+        CHECK(!client.sockets[fd].watch);
+    client = (struct client){ .opened = 0 };
+}
+
+static size_t peer_of(const struct client_socket *socket)
+{
+    return (socket->number - 1) % 2;
+}
+
+bool uplink_apply(const struct upstream_config *config, int fd)
+{
+    return config && fd >= 0;
 }
 
 /* The descriptor is real only so that it can be closed. */
-int __wrap_socket(int family, int type, int protocol)
+int uplink_connect(const struct upstream_config *config, const struct address *remote, int type)
 {
-    (void)family;
-    (void)type;
-    (void)protocol;
-    CHECK(!client.watch);
-    client.fd = client.refuses_next ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
-    client.peer = !client.peer;
+    bool is_refused = client.refuses_next || type != SOCK_DGRAM;
+    int fd = is_refused ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    CHECK(config && remote && fd < DESCRIPTORS_MAX);
+    if (fd >= 0)
+        client.sockets[fd].number = ++client.opened;
     client.refuses_next = false;
     errno = EMFILE;
-    return client.fd;
+    return fd;
 }
 
-int __wrap_connect(int fd, const struct sockaddr *address, socklen_t len)
+bool uplink_find_source(const struct upstream_config *config, const struct address *remote,
+                        struct address *source)
 {
-    (void)address;
-    (void)len;
-    CHECK(fd == client.fd);
-    return 0;
-}
-
-int __wrap_getsockname(int fd, struct address *address, const socklen_t *len)
-{
-    CHECK(fd == client.fd && *len == sizeof *address);
-    *address = address_from_bytes((const uint8_t[]){ 192, 0, 2, (uint8_t)client.peer }, 4, 1);
-    return 0;
+    *source = address_from_bytes((const uint8_t[]){ 192, 0, 2, 0 }, 4, 0);
+    return config && remote;
 }
 
 ssize_t __wrap_send(int fd, const void *bytes, size_t len, int flags)
 {
-    (void)flags;
-    CHECK(fd == client.fd);
-    on_client_sent(client.peer, piece_of(bytes, len));
+    CHECK(client.sockets[fd].watch && flags == 0);
+    on_client_sent(peer_of(&client.sockets[fd]), piece_of(bytes, len));
     return (ssize_t)len;
 }
 
@@ -68,7 +72,7 @@ ssize_t __wrap_recv(int fd, void *out, size_t cap, int flags)
 {
     struct piece arrived = client.arrived;
 
-    CHECK(fd == client.fd && (flags == MSG_TRUNC || arrived.len <= cap));
+    CHECK(client.sockets[fd].watch && (flags == MSG_TRUNC || arrived.len <= cap));
     errno = client.error ? client.error : EAGAIN;
     client.error = 0;
     client.arrived.bytes = NULL;
@@ -78,21 +82,36 @@ ssize_t __wrap_recv(int fd, void *out, size_t cap, int flags)
     return (ssize_t)arrived.len;
 }
 
+/* Of the open ones with that peer. */
+static struct watch *newest_watch(size_t peer)
+{
+    const struct client_socket *newest = NULL;
+
+    for (const struct client_socket *s = client.sockets; s < client.sockets + DESCRIPTORS_MAX; s++)
+        if (s->watch && peer_of(s) == peer && (!newest || s->number > newest->number))
+            newest = s;
+    return newest ? newest->watch : NULL;
+}
+
 void client_socket_deliver(size_t peer, struct piece datagram)
 {
-    if (!client.watch || peer != client.peer)
+    struct watch *watch = newest_watch(peer);
+
+    if (!watch)
         return;
     client.arrived = datagram;
-    client.watch->ready(client.watch->user, EPOLLIN);
+    watch->ready(watch->user, EPOLLIN);
 }
 
 void client_socket_upset(uint8_t how)
 {
+    struct watch *watch = newest_watch(how / 2 % 2);
+
     if (how % 2) {
         client.refuses_next = true;
-    } else if (client.watch) {
+    } else if (watch) {
         client.error = ECONNREFUSED;
-        client.watch->ready(client.watch->user, EPOLLERR);
+        watch->ready(watch->user, EPOLLERR);
     }
 }
 
@@ -102,8 +121,8 @@ bool watch_init(struct watch *watch, int fd, uint32_t events,
 {
     (void)events;
     *watch = (struct watch){ .ready = ready, .user = user };
-    if (fd == client.fd)
-        client.watch = watch;
+    if (fd >= 0 && fd < DESCRIPTORS_MAX && client.sockets[fd].number)
+        client.sockets[fd].watch = watch;
     return true;
 }
 
@@ -115,8 +134,7 @@ void watch_set(struct watch *watch, uint32_t events)
 
 void watch_fini(struct watch *watch)
 {
-    if (watch != client.watch)
-        return;
-    client.watch = NULL;
-    client.fd = -1;
+    for (size_t fd = 0; fd < DESCRIPTORS_MAX; fd++)
+        if (client.sockets[fd].watch == watch)
+            client.sockets[fd] = (struct client_socket){ 0 };
 }

@@ -1,5 +1,3 @@
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -54,15 +52,6 @@ void upstream_cancel(struct upstream_request *request)
 void upstream_hurry(struct upstream_request *request)
 {
     CHECK(request->upstream);
-}
-
-void upstream_note_error(struct upstream *upstream, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    (void)vsnprintf(upstream->last_error.text, sizeof upstream->last_error.text, format, arguments);
-    va_end(arguments);
 }
 
 struct piece upstream_oldest_query(void)

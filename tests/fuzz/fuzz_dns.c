@@ -9,7 +9,6 @@
 #include "src/dns/ttl.h"
 #include "src/exchange/exchange.h"
 #include "src/server/representation.h"
-#include "tests/fuzz/disguise.h"
 #include "tests/fuzz/messages.h"
 
 static void check_printable(const char *text)
@@ -173,7 +172,6 @@ static void run(struct doc_reader *input)
     if (!doc_dns_get_question(m.bytes, m.len, &question))
         return;
     check_name(question.name);
-    check_disguise(m, question.name);
     check_acceptance(m);
     check_same_for_device(&question, payload, payload);
     if (doc_dns_validate(m.bytes, m.len) != DOC_OK)

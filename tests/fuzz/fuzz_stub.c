@@ -23,11 +23,18 @@ static const struct upstream_config *configure(uint8_t settings)
     return &config_of(text)->upstreams[0];
 }
 
+static size_t newest_place[CLIENT_PEER_COUNT];
+
 static void on_sent(size_t place, const struct address *to, struct piece datagram)
 {
     (void)to;
-    CHECK(place < CLIENT_PEER_COUNT);
-    path_send(place, datagram);
+    newest_place[place % CLIENT_PEER_COUNT] = place;
+    path_send(place % CLIENT_PEER_COUNT, datagram);
+}
+
+static void receive(size_t peer, struct piece datagram)
+{
+    session_deliver(newest_place[peer], datagram);
 }
 
 static void run(struct doc_reader *input)
@@ -36,11 +43,12 @@ static void run(struct doc_reader *input)
     const struct upstream_config *config = configure(settings);
     struct path_client client = { .is_coap = true,
                                   .has_key = settings % MODE_COUNT != PLAIN,
-                                  .receive = session_deliver,
+                                  .receive = receive,
                                   .upset = session_upset };
     struct error error;
 
     sessions_reset();
+    newest_place[0] = newest_place[1] = 0;
     on_session_sent = on_sent;
     path_open(COAP_LISTENER);
     ask_through(doc_upstream_new(config, &error), config, client, input);

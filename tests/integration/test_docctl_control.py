@@ -26,8 +26,8 @@ def test_status_follows_an_upstream(lab):
     chain.stub.reload(f"{chain.stub.config}\nTimeout=1s")
     chain.relay.loss = 1
     assert chain.stub.docctl("query", "www.test").returncode == 3
+    wait_until(lambda: ask(chain.stub, "status")["upstreams"][0]["state"] == "down")
     [upstream] = ask(chain.stub, "status")["upstreams"]
-    assert upstream["state"] == "down"
     assert f"Last error:  {upstream['lastError']} (" in chain.stub.docctl("status").stdout
 
 

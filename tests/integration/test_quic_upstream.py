@@ -90,21 +90,21 @@ def test_a_server_that_announces_datagrams_in_vain_gets_streams(lab, reaction):
     assert ways(server, "n1.test")[0] == "datagram" and ways(server, "n2.test") == ["stream"]
 
 
-def test_an_unanswered_datagram_is_repeated_on_a_doubling_timer(lab):
+def test_an_unanswered_datagram_is_repeated_ever_later(lab):
     server, stub = start(lab, datagrams=True)
     assert_resolves(stub, 0)
     answer, times = server.on_datagram, []
 
-    def answer_the_fourth(quic, wire):
+    def answer_the_third(quic, wire):
         times.append(time.monotonic())
-        if len(times) == 4:
+        if len(times) == 3:
             answer(quic, wire)
 
-    server.on_datagram = answer_the_fourth
+    server.on_datagram = answer_the_third
     started = time.monotonic()
     assert_resolves(stub, 1)
-    assert ways(server, "n1.test") == ["datagram"] * 4
-    assert times[-1] - started > 0.2 + 0.4 + 0.8 - 0.01
+    assert ways(server, "n1.test") == ["datagram"] * 3
+    assert times[-1] - started > 0.05 + 1.2 - 0.01
 
 
 @pytest.mark.parametrize("datagrams", [False, True])

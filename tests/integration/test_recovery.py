@@ -72,7 +72,7 @@ class Outage:
         return {datagram.client for datagram in self.relay.captured}
 
     def await_new_session(self):
-        """Returns its address. Unanswered, it would be kept for 16 s or more."""
+        """Returns its address. Unanswered, nothing follows it for 16 s or more."""
         known = self.sessions()
 
         def new_client():
@@ -114,7 +114,7 @@ def test_a_lookup_that_joins_another_just_after_its_try_ends_the_wait_too(lab):
 
     outage.await_new_session()  # so that the next try is the only thing that falls due
     outage.relay.tamper, outage.relay.loss = lose_one_and_ask, 0
-    outage.pass_time(5)
+    outage.await_new_session()
     other.socket.settimeout(SOONER_S)
     assert other.receive().rcode() == dns.rcode.NXDOMAIN
 
@@ -132,22 +132,15 @@ def test_a_lookup_that_joins_another_asks_a_silent_dns_server_anew(lab):
 
 
 @pytest.mark.parametrize("mode", ["psk", "dtls-psk"])
-def test_a_lookup_repeats_an_unanswered_dtls_hello(lab, mode):
-    """Only that repeat is let through. OpenSSL's own have new record numbers."""
+def test_a_lookup_does_not_wait_for_an_unanswered_dtls_hello(lab, mode):
     outage = Outage(lab, mode)
     outage.relay.loss = 1
     outage.back_off()
-    outage.await_new_session()
+    lost = outage.await_new_session()
     outage.pass_time(3)
-
-    def await_repeat(datagram):
-        if outage.relay.up.count(datagram.data) == 1:
-            return None
-        outage.relay.tamper = lambda d: d.data
-        return datagram.data
-
-    outage.relay.tamper, outage.relay.loss = await_repeat, 0
-    assert outage.stub.query("new.test").rcode() == dns.rcode.NXDOMAIN
+    assert [datagram.client for datagram in outage.relay.captured].count(lost) == 1
+    outage.relay.loss = 0
+    assert outage.is_answered_soon("new.test")
 
 
 @pytest.mark.parametrize("mode", ["oscore", "quic-datagrams"])
@@ -191,9 +184,12 @@ def test_noise_does_not_keep_a_handshake_alive(lab, mode):
     outage.back_off()
     spoilt = outage.await_new_session()
     known = outage.sessions()
-    for _ in range(12):
-        for _ in range(10):
-            outage.relay.inject(b"\x16\xfe\xfd" + bytes(30), up=False, client=spoilt)
+    for second in range(20):
+        for number in range(10):
+            fragment = (10 * second + number).to_bytes(5)
+            noise = b"\x16\xfe\xfd" + bytes(14) + fragment + bytes(11)
+            outage.relay.inject(noise, up=False, client=spoilt)
+        outage.client.send("old.test")
         outage.settle()
         outage.pass_time(1)
         time.sleep(0.01)

@@ -160,11 +160,6 @@ def test_a_full_cache_drops_the_least_recently_used(start, server):
     assert [len(server.asked(f"{name}.test")) for name in ("a", "n0", "n59")] == [1, 2, 1]
 
 
-def query_ids(server, rdtype=None):
-    """One for each exchange, however often it was retransmitted."""
-    return {query.message.id for query in server.asked(rdtype=rdtype)}
-
-
 def test_equal_questions_share_one_exchange(lab, start, server):
     docd = start()
     server.silent = True
@@ -175,7 +170,7 @@ def test_equal_questions_share_one_exchange(lab, start, server):
     server.silent = False
     replies = [client.receive() for _ in range(40)]
     assert {reply.id: len(reply.answer) for reply in replies} == {n: n % 2 for n in range(40)}
-    assert len(query_ids(server, "A")) == len(query_ids(server, "AAAA")) == 1
+    assert statistics(docd)["upstreams"][0]["queries"] == 2
 
 
 def test_a_greedy_client_leaves_room_for_others(lab, start, server):

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "daemon/base/loop.h"
-#include "daemon/upstream/dns_client.h"
 #include "src/coap/message.h"
 #include "tests/unit/support/scratch.h"
 #include "tests/unit/support/support.h"
@@ -88,35 +87,7 @@ static void open_requests_are_bounded(void **state)
 {
     (void)state;
     assert_takes(open_upstream("dtls", "PSK=k.psk"), 4096);
-    assert_takes(open_upstream("coap", "Unprotected=yes"), 2048);
-}
-
-static void expect_no_result(void *user, const struct dns_result *result)
-{
-    (void)user;
-    (void)result;
-    fail_msg("a result came outside the loop");
-}
-
-static void plain_dns_shares_its_sockets_under_load(void **state)
-{
-    static struct dns_call *calls[128 * 64];
-    struct traffic traffic = { 0 };
-    struct dns_client client = { .traffic = &traffic };
-    struct dns_query query = { &server, question, sizeof question - 1,
-                               .on_result = expect_no_result };
-    struct error error;
-
-    (void)state;
-    for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        assert_non_null(calls[i] = dns_call_start(&client, &query, &error));
-        if (i < 16 + 63)
-            assert_int_equal(client.channel_count, i < 16 ? i + 1 : 16);
-    }
-    assert_int_equal(client.channel_count, 128);
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        dns_call_cancel(calls[i]);
-    assert_int_equal(client.channel_count, 0);
+    assert_takes(open_upstream("coap", "Unprotected=yes"), 4096);
 }
 
 /* With an error, which ends a lookup as well as an answer does. */
@@ -153,7 +124,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(open_requests_are_bounded),
-        cmocka_unit_test(plain_dns_shares_its_sockets_under_load),
         cmocka_unit_test(a_round_trip_ends_before_the_reply_is_passed_on),
     };
 

@@ -7,8 +7,11 @@
 /* Zero it, then set the URI. It must not move afterwards. */
 struct origin {
     struct uri uri;
-    struct traffic traffic;
-    struct channel *channels[2]; /* by whether they are confirmable */
+    struct origin_hop {
+        struct upstream_config config;
+        struct upstream upstream;
+        struct channel *channel;
+    } * hops[2]; /* by whether they are confirmable */
 };
 
 /* Compares the scheme, the host and the port. */
@@ -16,7 +19,7 @@ bool origin_is(const struct origin *origin, const struct uri *uri);
 
 /*
  * A confirmable channel repeats one message on CoAP's standard timers. The other sends new messages
- * on the measured round trip, which is quicker. NULL, and logged, on failure.
+ * on the measured round trip, which is quicker. NULL when out of memory.
  */
 struct channel *origin_channel(struct origin *origin, bool confirmable);
 

@@ -18,7 +18,6 @@ struct fetch {
     struct onward onward;
     struct proxy_key key;
     struct doc_etag stale; /* of the cached response that is being revalidated */
-    struct channel *channel;
     struct channel_request *request;
     struct timer deadline;
 };
@@ -119,7 +118,7 @@ void proxy_cancel(struct proxy_wait **handle)
 static void fetch_free(struct fetch *fetch)
 {
     if (fetch->request)
-        channel_request_end(fetch->request);
+        request_end(&fetch->request->base);
     timer_fini(&fetch->deadline);
     LIST_REMOVE(fetch, link);
     fetch->proxy->fetch_count--;
@@ -233,12 +232,12 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
 }
 
 /* A silent origin has until the deadline. */
-static void on_unreachable(void *user, const char *why)
+static void on_failure(void *user, enum failure failure, const char *why)
 {
     struct fetch *fetch = user;
 
     (void)why;
-    if (channel_was_refused(fetch->channel))
+    if (failure != FAILURE_TIMEOUT)
         fetch_fail(fetch, DOC_COAP_BAD_GATEWAY);
 }
 
@@ -251,7 +250,7 @@ static void on_deadline(void *user)
 static struct fetch *fetch_new(struct proxy *proxy, struct origin *origin,
                                const struct onward *onward, const struct proxy_entry *stale)
 {
-    static const struct channel_request_ops ops = { write_try, read_response, on_unreachable };
+    static const struct channel_request_ops ops = { write_try, read_response, on_failure };
     struct channel *channel = origin_channel(origin, !onward->cacheable);
     struct fetch *fetch =
         channel && proxy->fetch_count < PROXY_FETCHES_MAX ? calloc(1, sizeof *fetch) : NULL;
@@ -259,7 +258,6 @@ static struct fetch *fetch_new(struct proxy *proxy, struct origin *origin,
     if (!fetch)
         return NULL;
     fetch->proxy = proxy;
-    fetch->channel = channel;
     fetch->onward = *onward;
     fetch->key = (struct proxy_key){ origin, fetch->onward.key, onward->key_len };
     if (stale)

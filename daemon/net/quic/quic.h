@@ -80,14 +80,16 @@ struct quic_status {
 struct quic {
     const char *version; /* stays the first member */
 
-    /* A client has one connection at a time, and resumes the next from it. Borrows the config. */
+    /* A client resumes each connection from the one before. Borrows the config. */
     struct quic_client *(*client_new)(const struct upstream_config *config,
                                       const struct quic_settings *settings, struct error *error);
+    /* Disconnect its connections first. */
     void (*client_free)(struct quic_client *client);
+    /* `user` takes the place of the settings'. */
     struct quic_connection *(*connect)(struct quic_client *client, const struct udp_peer *path,
-                                       struct error *error);
+                                       void *user, struct error *error);
     /* Tells the server, and causes no event. Not from within a callback. */
-    void (*disconnect)(struct quic_client *client);
+    void (*disconnect)(struct quic_connection *connection);
     /* Whether the datagram held a packet that could be decrypted. */
     bool (*receive)(struct quic_connection *connection, const struct udp_peer *from,
                     const uint8_t *datagram, size_t len);

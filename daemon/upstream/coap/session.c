@@ -2,66 +2,70 @@
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/loop.h"
-#include "daemon/upstream/coap/session_tls.h"
-#include "src/coap/pacing.h"
+#include "daemon/net/uplink.h"
+#include "daemon/upstream/coap/tls_context.h"
 #include "src/dns/message.h"
 
 enum {
     MTU = 1232, /* what an IPv6 link of the least size leaves for UDP payload */
     RECEIVE_MAX = DOC_DNS_MESSAGE_MAX + 1024, /* over TCP an answer may come in one message */
     HANDSHAKE_RETRANSMISSIONS_MAX = 30,
+    MAX_RETRANSMIT = 4, /* RFC 7252 section 4.8 */
     EMPTY_MESSAGE_LEN = 4,
     READS_PER_WAKE_UP = 16, /* libcoap reads one datagram at a time */
 };
 
 struct session {
-    const struct session_settings *settings;
+    struct connection base;
     coap_context_t *context;
     coap_session_t *coap;
+    int fd; /* libcoap's socket */
     struct watch watch;
-    struct session_tls tls;
+    struct coap_tls tls;
     bool secure, reliable;
-    enum session_state state;
-    struct error problem;
 };
 
-/* The session that libcoap is working on. Its log handler is given no other clue. */
-static struct session *active;
+/* The session whose socket libcoap is making. */
+static struct session *connecting;
 
-static void set_state(struct session *session, enum session_state state)
+/*
+ * libcoap makes a socket, connects it and sends its hello in one call, with no way in between to
+ * set Interface= or FirewallMark=. So the program has this connect(), in place of libc's.
+ */
+int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t len)
 {
-    session->state = state;
-    session->settings->events->changed(session->settings->user);
+    if (connecting) {
+        connecting->fd = fd;
+        if (!uplink_apply(connecting->base.upstream->config, fd))
+            return -1;
+    }
+    return (int)syscall(SYS_connect, fd, address, len);
 }
 
-static void set_broken(struct session *session, const char *why)
+static struct session *session_of(struct connection *c)
 {
-    if (session->state >= SESSION_BROKEN)
-        return;
-    fail(&session->problem, "%s", session->tls.alert.text[0] ? session->tls.alert.text : why);
-    watch_fini(&session->watch);
-    set_state(session, session->tls.untrusted ? SESSION_UNTRUSTED : SESSION_BROKEN);
+    return CONTAINER_OF(c, struct session, base);
 }
 
-/* libcoap 4.3.1 reports an ICMP error on a UDP session nowhere but in its log. */
+static struct session *owner_of(const coap_session_t *coap)
+{
+    return coap_get_app_data(coap_session_get_context(coap));
+}
+
+static bool has_ended(const struct session *session)
+{
+    return session->base.state == CONNECTION_ENDED;
+}
+
 static void on_log(coap_log_t level, const char *message)
 {
-    static const char icmp[] = "ICMP: ";
-    const char *cause = strstr(message, icmp);
-    char why[128];
-
     (void)level;
     log_line(LOG_DEBUG, "libcoap: %.*s", (int)strcspn(message, "\n"), message);
-    if (!active || !cause)
-        return;
-    cause += strlen(icmp);
-    text_format(why, sizeof why, "cannot reach the server: %.*s", (int)strcspn(cause, "\n"), cause);
-    set_broken(active, why);
 }
 
 /* Returns the length of the message in its UDP form, or 0 if it does not fit. */
@@ -116,8 +120,8 @@ static size_t framed_len(const struct session *session, size_t udp_len, size_t t
 /* What goes through (D)TLS is counted there, where handshakes and records show too. */
 static struct wire_size count_message(struct session *session, bool sent, size_t len)
 {
-    struct traffic *traffic = session->settings->traffic;
-    size_t *records = sent ? &session->tls.written : &session->tls.read;
+    struct traffic *traffic = &session->base.upstream->traffic;
+    size_t *records = sent ? &session->tls.session.written : &session->tls.session.read;
     struct wire_size size = { len, *records > len ? *records - len : 0 };
 
     *records = 0;
@@ -131,19 +135,18 @@ static struct wire_size count_message(struct session *session, bool sent, size_t
 static coap_response_t on_response(coap_session_t *coap, const coap_pdu_t *sent,
                                    const coap_pdu_t *received, const coap_mid_t id)
 {
-    static uint8_t copy[RECEIVE_MAX]; /* OSCORE decrypts in place */
-    struct session *session = coap_get_app_data(coap_session_get_context(coap));
-    const struct session_settings *settings = session->settings;
+    uint8_t copy[RECEIVE_MAX]; /* OSCORE decrypts in place */
+    struct session *session = owner_of(coap);
     size_t len = serialize(received, copy, sizeof copy);
     struct doc_coap_message m;
 
     (void)sent;
     (void)id;
-    if (session->state >= SESSION_BROKEN || doc_coap_parse(&m, copy, len) != DOC_OK)
+    if (has_ended(session) || doc_coap_parse(&m, copy, len) != DOC_OK)
         return COAP_RESPONSE_OK;
     struct wire_size size =
         count_message(session, false, framed_len(session, len, m.header.token_len));
-    bool wanted = settings->events->message(settings->user, session, &m, size);
+    bool wanted = session_owner(&session->base)->on_message(&session->base, &m, size);
     struct doc_coap_option observe;
 
     if (session->reliable || m.header.type == DOC_COAP_ACK)
@@ -158,52 +161,66 @@ static coap_response_t on_response(coap_session_t *coap, const coap_pdu_t *sent,
 
 static void on_pong(coap_session_t *coap, const coap_pdu_t *received, const coap_mid_t id)
 {
-    struct session *session = coap_get_app_data(coap_session_get_context(coap));
+    struct session *session = owner_of(coap);
 
     (void)received;
     (void)id;
-    session->settings->events->heard(session->settings->user, session);
+    count_message(session, false, framed_len(session, EMPTY_MESSAGE_LEN, 0));
+    connection_heard(&session->base);
 }
 
 static void on_nack(coap_session_t *coap, const coap_pdu_t *sent, const coap_nack_reason_t reason,
                     const coap_mid_t id)
 {
-    struct session *session = coap_get_app_data(coap_session_get_context(coap));
-
     /* Over UDP a ping is answered with a reset (RFC 7252 section 4.3). */
     if (reason == COAP_NACK_RST && sent && coap_pdu_get_code(sent) == COAP_EMPTY_CODE)
         on_pong(coap, sent, id);
-    else if (reason == COAP_NACK_ICMP_ISSUE)
-        set_broken(session, "cannot reach the server");
 }
 
 static int on_event(coap_session_t *coap, const coap_event_t event)
 {
-    struct session *session = coap_get_app_data(coap_session_get_context(coap));
+    struct connection *c = &owner_of(coap)->base;
 
     if (event == COAP_EVENT_TCP_FAILED)
-        set_broken(session, "cannot connect to the server");
+        connection_fail(c, FAILURE_UNREACHABLE, "cannot connect to the server");
     else if (event == COAP_EVENT_DTLS_CLOSED || event == COAP_EVENT_DTLS_ERROR ||
              event == COAP_EVENT_TCP_CLOSED || event == COAP_EVENT_SESSION_FAILED)
-        set_broken(session, session->state == SESSION_READY ? "the server closed the session"
-                                                            : "the handshake failed");
+        connection_fail(c, FAILURE_HANDSHAKE,
+                        c->state == CONNECTION_OPENING ? "the handshake failed"
+                                                       : "the server closed the session");
     return 0;
 }
 
 static void follow_state(struct session *session)
 {
+    struct connection *c = &session->base;
     coap_session_state_t state = coap_session_get_state(session->coap);
 
     if (state == COAP_SESSION_STATE_NONE)
-        set_broken(session, "the session was lost");
-    if (state != COAP_SESSION_STATE_ESTABLISHED || session->state != SESSION_CONNECTING)
+        connection_fail(c, FAILURE_UNREACHABLE, "the session was lost");
+    if (state != COAP_SESSION_STATE_ESTABLISHED || c->state != CONNECTION_OPENING)
         return;
-    if (session->secure && !session->tls.established) {
-        set_broken(session, "libcoap bypassed the (D)TLS settings");
-        return;
-    }
-    coap_session_set_max_retransmit(session->coap, 4);
-    set_state(session, SESSION_READY);
+    coap_session_set_max_retransmit(session->coap, connection_may_repeat(c) ? MAX_RETRANSMIT : 1);
+    if (session->secure && !session->tls.session.is_established)
+        connection_fail(c, FAILURE_HANDSHAKE, "libcoap bypassed the (D)TLS settings");
+    else if (session->secure || session->reliable)
+        connection_established(c);
+    else
+        connection_ready(c);
+}
+
+/* libcoap 4.3.1 would end a DTLS session for an ICMP error, so it must not see one. */
+static void take_socket_error(struct session *session, struct epoll_event *event)
+{
+    int cause = 0;
+
+    (void)getsockopt(session->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
+    event->events &= ~(uint32_t)EPOLLERR;
+    if (cause != 0 && session->reliable)
+        connection_fail(&session->base, FAILURE_UNREACHABLE, "cannot reach the server: %s",
+                        strerror(cause));
+    else if (cause != 0)
+        connection_socket_error(&session->base, cause);
 }
 
 /* Not coap_io_process, which would set libcoap's timer twice for every datagram. */
@@ -212,26 +229,24 @@ static bool serve_events(struct session *session)
     struct epoll_event events[2]; /* of the socket and of the timer */
     int count = epoll_wait(coap_context_get_coap_fd(session->context), events, COUNT_OF(events), 0);
 
-    if (count <= 0)
+    for (int i = 0; i < count; i++)
+        if (events[i].events & EPOLLERR)
+            take_socket_error(session, &events[i]);
+    if (count <= 0 || has_ended(session))
         return false;
     /* OpenSSL takes an error that others left in its queue for one of this session's. */
     if (session->secure)
         ERR_clear_error();
-    active = session;
     coap_io_do_epoll(session->context, events, (size_t)count);
-    active = NULL;
     follow_state(session);
     return true;
 }
 
 static void on_ready(void *user, uint32_t events)
 {
-    struct session *session = user;
-
     (void)events;
-    for (int i = 0; i < READS_PER_WAKE_UP && session->state < SESSION_BROKEN; i++)
-        if (!serve_events(session))
-            break;
+    for (int i = 0; i < READS_PER_WAKE_UP && serve_events(user); i++)
+        continue;
 }
 
 /* libcoap sets the timer in its descriptor only when asked. */
@@ -249,7 +264,7 @@ static bool open_context(struct session *session, struct error *error)
     coap_set_log_handler(on_log);
     coap_set_log_level((coap_log_t)4 /* warnings; the constant's name differs by version */);
     if (session->secure)
-        session->context = session_tls_new_context(&session->tls, !session->reliable, error);
+        session->context = coap_tls_new_context(&session->tls, !session->reliable, error);
     else if (!(session->context = coap_new_context(NULL)))
         fail(error, "libcoap cannot start");
     if (!session->context)
@@ -267,73 +282,75 @@ static bool open_context(struct session *session, struct error *error)
            fail(error, "cannot watch libcoap's descriptor");
 }
 
-static bool connect_to(struct session *session, const struct address *address, struct error *error)
+static void connect_session(struct session *session)
 {
     static const coap_proto_t protocols[2][2] = { { COAP_PROTO_UDP, COAP_PROTO_DTLS },
                                                   { COAP_PROTO_TCP, COAP_PROTO_TLS } };
+    struct connection *c = &session->base;
     coap_address_t remote;
 
     coap_address_init(&remote);
-    remote.size = address_len(address);
-    memcpy(&remote.addr, address, remote.size);
+    remote.size = address_len(&c->remote);
+    memcpy(&remote.addr, &c->remote, remote.size);
     ERR_clear_error();
     errno = 0;
+    connecting = session;
     session->coap = coap_new_client_session(session->context, NULL, &remote,
                                             protocols[session->reliable][session->secure]);
-    if (!session->coap)
-        return fail(error, "cannot reach the server: %s", errno ? strerror(errno) : "no session");
+    connecting = NULL;
+    if (!session->coap || session->fd < 0) {
+        connection_fail(c, FAILURE_UNREACHABLE, "cannot reach the server: %s",
+                        errno ? strerror(errno) : "libcoap made no session, or made it unseen");
+        return;
+    }
     if (!session->reliable)
         coap_session_set_mtu(session->coap, MTU);
-    coap_session_set_nstart(session->coap, DOC_PACING_MAX_WINDOW);
+    coap_session_set_nstart(session->coap, PACING_MAX_WINDOW);
     coap_session_set_max_retransmit(session->coap, HANDSHAKE_RETRANSMISSIONS_MAX);
     arm_timers(session);
     follow_state(session);
-    return true;
 }
 
-struct session *session_new(const struct session_settings *settings, const struct address *address,
-                            struct error *error)
+static void open_session(struct connection *c)
 {
-    struct session *session = calloc(1, sizeof *session);
-    enum scheme scheme = settings->uri->scheme;
+    struct session *session = session_of(c);
+    unsigned traits = scheme_traits(upstream_config_next_hop(c->upstream->config)->scheme);
+    struct error why;
 
-    if (!session) {
-        fail(error, "out of memory");
-        return NULL;
-    }
-    session->settings = settings;
-    session->secure = scheme == SCHEME_COAPS || scheme == SCHEME_COAPS_TCP;
-    session->reliable = scheme == SCHEME_COAP_TCP || scheme == SCHEME_COAPS_TCP;
-    session->tls = (struct session_tls){ .settings = settings, .session = session };
-    if (open_context(session, error) && connect_to(session, address, error))
-        return session;
-    session_free(session);
-    return NULL;
+    session->fd = -1;
+    session->secure = traits & TRAIT_TLS;
+    session->reliable = traits & TRAIT_TCP;
+    session->tls.session.connection = c;
+    if (open_context(session, &why))
+        connect_session(session);
+    else
+        connection_fail(c, FAILURE_OVERLOAD, "%s", why.text);
 }
 
-void session_free(struct session *session)
+static void close_session(struct connection *c)
 {
-    if (!session)
-        return;
-    session->state = SESSION_BROKEN; /* closing is no news */
+    struct session *session = session_of(c);
+
     watch_fini(&session->watch);
     coap_session_release(session->coap);
     coap_free_context(session->context);
-    free(session);
 }
 
-enum session_state session_state(const struct session *session)
+static void ping(struct connection *c)
 {
-    return session->state;
+    struct session *session = session_of(c);
+
+    if (coap_session_send_ping(session->coap) != COAP_INVALID_MID)
+        count_message(session, true, framed_len(session, EMPTY_MESSAGE_LEN, 0));
+    arm_timers(session);
 }
 
-const char *session_problem(const struct session *session)
-{
-    return session->problem.text;
-}
+const struct connection_ops session_ops = { sizeof(struct session), open_session, ping,
+                                            close_session };
 
-bool session_send(struct session *session, const struct doc_coap_message *m, struct wire_size *size)
+struct wire_size session_send(struct connection *c, const struct doc_coap_message *m)
 {
+    struct session *session = session_of(c);
     uint8_t sent[MTU + EMPTY_MESSAGE_LEN];
     coap_pdu_t *pdu =
         coap_pdu_init((coap_pdu_type_t)m->header.type, (coap_pdu_code_t)m->header.code,
@@ -343,38 +360,22 @@ bool session_send(struct session *session, const struct doc_coap_message *m, str
 
     if (len == 0) {
         coap_delete_pdu(pdu);
-        *size = (struct wire_size){ 0 };
-        return true; /* like a lost datagram; the session is sound */
+        return (struct wire_size){ 0 };
     }
     if (session->secure)
         ERR_clear_error();
-    session->tls.written = 0;
+    session->tls.session.written = 0;
+    if (m->header.type == DOC_COAP_CON && connection_may_repeat(c))
+        coap_session_set_max_retransmit(session->coap, MAX_RETRANSMIT);
     errno = 0;
-    if (coap_send(session->coap, pdu) == COAP_INVALID_MID && errno != EAGAIN && errno != ENOBUFS) {
-        char why[128];
-
-        text_format(why, sizeof why, "cannot reach the server: %s",
-                    errno ? strerror(errno) : "sending failed");
-        set_broken(session, why);
-        return false;
+    if (coap_send(session->coap, pdu) == COAP_INVALID_MID) {
+        if (errno != 0 && !session->reliable)
+            connection_socket_error(c, errno);
+        else
+            connection_fail(c, FAILURE_UNREACHABLE, "cannot reach the server: sending failed");
+        return (struct wire_size){ 0 };
     }
-    *size = count_message(session, true, framed_len(session, len, m->header.token_len));
     if (m->header.type == DOC_COAP_CON)
         arm_timers(session);
-    return true;
-}
-
-void session_ping(struct session *session)
-{
-    if (coap_session_send_ping(session->coap) != COAP_INVALID_MID)
-        count_message(session, true, framed_len(session, EMPTY_MESSAGE_LEN, 0));
-    arm_timers(session);
-}
-
-void session_repeat_hello(struct session *session)
-{
-    coap_tls_library_t library;
-
-    if (session->secure && !session->reliable)
-        session_tls_repeat_hello(&session->tls, coap_session_get_tls(session->coap, &library));
+    return count_message(session, true, framed_len(session, len, m->header.token_len));
 }

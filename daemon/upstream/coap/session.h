@@ -2,55 +2,31 @@
 #ifndef DOCD_UPSTREAM_COAP_SESSION_H
 #define DOCD_UPSTREAM_COAP_SESSION_H
 
-#include "daemon/base/traffic.h"
-#include "daemon/config/config.h"
+#include "daemon/upstream/scheduler.h"
 #include "src/coap/message.h"
-
-enum session_state { SESSION_CONNECTING, SESSION_READY, SESSION_BROKEN, SESSION_UNTRUSTED };
-
-struct session;
 
 /* A message's bytes on the wire. */
 struct wire_size {
     size_t coap, tls;
 };
 
-/* None of these may free the session. */
-struct session_events {
-    /* Returns false for a message that nobody waits for, which is then answered with a reset. */
-    bool (*message)(void *user, struct session *session, const struct doc_coap_message *message,
-                    struct wire_size size);
-    void (*handshake)(void *user, const struct trace *datagram);
-    /* The server gave a sign of life other than a message. */
-    void (*heard)(void *user, struct session *session);
-    /* The state has changed. */
-    void (*changed)(void *user);
-    /* How long to wait after the given try of a DTLS handshake flight. */
-    uint32_t (*wait_ms)(void *user, unsigned try_number);
+/* What the scheduler that opens such sessions must be a part of. */
+struct session_owner {
+    struct scheduler scheduler;
+    /* Returns false for a message that nobody waits for, which may be answered with a reset. */
+    bool (*on_message)(struct connection *connection, const struct doc_coap_message *message,
+                       struct wire_size size);
 };
 
-/* Borrowed for the life of every session made with it. */
-struct session_settings {
-    const struct uri *uri;
-    const struct security *security;
-    struct traffic *traffic;
-    const struct session_events *events;
-    void *user;
-};
+static inline struct session_owner *session_owner(const struct connection *connection)
+{
+    return CONTAINER_OF(connection->owner, struct session_owner, scheduler.connections);
+}
 
-struct session *session_new(const struct session_settings *settings, const struct address *address,
-                            struct error *error);
-void session_free(struct session *session);
+extern const struct connection_ops session_ops;
 
-enum session_state session_state(const struct session *session);
-/* Why it is broken or untrusted. */
-const char *session_problem(const struct session *session);
-
-/* For a ready session. The message ID is libcoap's. False if the session broke. */
-bool session_send(struct session *session, const struct doc_coap_message *message,
-                  struct wire_size *size);
-void session_ping(struct session *session);
-/* For a connecting session that has heard nothing. Only DTLS has a hello to repeat. */
-void session_repeat_hello(struct session *session);
+/* The message ID is libcoap's. The size is 0 if the message is as good as lost. */
+struct wire_size session_send(struct connection *connection,
+                              const struct doc_coap_message *message);
 
 #endif

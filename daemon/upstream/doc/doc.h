@@ -2,7 +2,6 @@
 #ifndef DOCD_UPSTREAM_DOC_H
 #define DOCD_UPSTREAM_DOC_H
 
-#include "daemon/upstream/bootstrap.h"
 #include "daemon/upstream/coap/channel.h"
 #include "daemon/upstream/doc/protection.h"
 #include "daemon/upstream/upstream.h"
@@ -11,9 +10,7 @@ struct doc_upstream {
     struct upstream upstream;
     struct doc_endpoint endpoint;
     struct channel *channel;
-    struct bootstrap *bootstrap;
     struct protection protection;
-    uint64_t ignored_ms;      /* when a response last was; 0 if an answer has come since */
     uint64_t cbor_refused_ms; /* 0 if it has not been */
     uint16_t next_request_tag;
     char host[258]; /* for Uri-Host, with brackets around an IPv6 address */

@@ -12,7 +12,7 @@ static void resume(void *user)
 {
     struct doc_upstream *doc = user;
 
-    channel_resume(doc->channel);
+    scheduler_resume(channel_scheduler(doc->channel));
 }
 
 static bool draw_random(void *user, uint8_t *out, size_t len)
@@ -119,8 +119,7 @@ static void note_ignored(struct doc_upstream *doc, enum doc_status status,
         doc_explain_for_group(status, response, &why);
     else
         doc_explain(status, code, &why);
-    upstream_note_error(&doc->upstream, "%s", why.text);
-    doc->ignored_ms = now_ms();
+    upstream_note_failure(&doc->upstream, FAILURE_KEY_REFUSED, "%s", why.text);
 }
 
 static bool has_new_inner_echo(const struct doc_endpoint *now, const struct doc_endpoint *before)
@@ -144,10 +143,12 @@ enum doc_status protection_read(struct doc_upstream *doc, struct doc_exchange *x
         sequence_take_lead(p->sequence);
     if (status == DOC_UNPROTECTED || status == DOC_FORGED)
         note_ignored(doc, status, attempt, response);
+    else
+        p->silences = 0;
     if (p->initiator && p->initiator->has_new_context) {
         doc->upstream.traffic.handshakes++;
         expire_contexts(p);
-        channel_resend(doc->channel);
+        scheduler_resend(channel_scheduler(doc->channel));
     }
     return status;
 }
@@ -155,7 +156,7 @@ enum doc_status protection_read(struct doc_upstream *doc, struct doc_exchange *x
 void protection_leave(struct doc_upstream *doc, const struct doc_exchange *x)
 {
     if (doc->protection.initiator && doc_initiator_leave(doc->protection.initiator, x))
-        channel_resume(doc->channel);
+        scheduler_resume(channel_scheduler(doc->channel));
 }
 
 /* Some servers are silent about what they take for a replay, or have no key for. */

@@ -8,12 +8,19 @@
 #include "daemon/upstream/doc/answer.h"
 #include "daemon/upstream/doc/doc.h"
 
-enum { QUERY_MAX = 512, CBOR_REFUSAL_KEPT_MS = 24 * 3600 * 1000 };
+enum {
+    QUERY_MAX = 512,
+    CBOR_REFUSAL_KEPT_MS = 24 * 3600 * 1000,
+    /* Large datagrams may be dropped on the way, so later tries ask for blocks that any path takes.
+     */
+    CAUTIOUS_FROM_TRY = 2,
+    CAUTIOUS_BLOCK_SIZE = 256,
+};
 
 struct doc_upstream_request {
     struct upstream_request request;
     struct doc_upstream *doc;
-    struct channel_request *carrier;
+    struct channel_request *sent;
     struct doc_exchange exchange;
     struct held_answer held;
     void (*on_reply)(void *user, const struct upstream_reply *reply);
@@ -25,28 +32,29 @@ struct doc_upstream_request {
 
 static void request_free(struct doc_upstream_request *r)
 {
-    if (r->carrier)
-        channel_request_end(r->carrier);
+    if (r->sent)
+        request_end(&r->sent->base);
     protection_leave(r->doc, &r->exchange);
     held_answer_fini(&r->held);
     free(r->exchange.body);
     free(r);
 }
 
-static enum channel_verdict finish(struct doc_upstream_request *r,
-                                   const struct upstream_reply *reply)
+static enum channel_verdict finish(struct doc_upstream_request *r, struct upstream_reply *reply)
 {
     struct doc_upstream_request ended = *r;
 
+    reply->bytes = r->sent->base.bytes;
     request_free(r);
     ended.on_reply(ended.user, reply);
     return CHANNEL_ENDED;
 }
 
-static enum channel_verdict give_up(struct doc_upstream_request *r, const char *why)
+static enum channel_verdict give_up(struct doc_upstream_request *r, enum failure failure,
+                                    const char *why)
 {
-    upstream_note_error(&r->doc->upstream, "%s", why);
-    return finish(r, &(struct upstream_reply){ .failure = why });
+    upstream_note_failure(&r->doc->upstream, failure, "%s", why);
+    return finish(r, &(struct upstream_reply){ .failure = why, .code = failure });
 }
 
 static bool wants_cbor(const struct doc_upstream *doc)
@@ -108,6 +116,37 @@ static size_t security_share(const struct doc_attempt *attempt, struct doc_coap_
     return message_3.len + oscore_share(&m);
 }
 
+static enum failure failure_of(enum doc_status status, uint8_t code)
+{
+    if (status == DOC_STORAGE_FAILED || status == DOC_KEY_EXHAUSTED)
+        return FAILURE_STORAGE;
+    if (status == DOC_REFUSED)
+        return code == DOC_COAP_UNAUTHORIZED ? FAILURE_KEY_REFUSED : FAILURE_REFUSED;
+    if (status == DOC_NO_SPACE)
+        return FAILURE_TOO_LARGE;
+    return status == DOC_MALFORMED || status == DOC_MISMATCH ? FAILURE_BAD_ANSWER
+                                                             : FAILURE_UPSTREAM;
+}
+
+/*
+ * A retry says that a gateway may answer it with "not yet". The option that says so is unsafe to
+ * forward, and would set a group's request apart from the other members'.
+ */
+static void adapt_to_silence(struct doc_upstream_request *r)
+{
+    const struct upstream_config *config = r->doc->upstream.config;
+    const struct request *sent = &r->sent->base;
+    struct doc_exchange *x = &r->exchange;
+    unsigned block_size = x->block2_size ? x->block2_size : x->endpoint->block_size;
+
+    x->is_retry = (sent->unanswered > 0 || sent->was_deferred) && !sent->is_reliable &&
+                  !x->endpoint->group && (!config->proxy || security_has_oscore(&config->security));
+    if (sent->unanswered >= CAUTIOUS_FROM_TRY && sent->backoffs > 0 && !sent->is_reliable &&
+        r->doc->upstream.state == UPSTREAM_UP &&
+        (block_size == 0 || block_size > CAUTIOUS_BLOCK_SIZE))
+        x->block2_size = CAUTIOUS_BLOCK_SIZE;
+}
+
 static size_t write_try(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
                         struct doc_attempt *attempt, struct trace *layers)
 {
@@ -115,10 +154,12 @@ static size_t write_try(void *user, const struct doc_coap_header *header, uint8_
     struct doc_writer w = { .buf = out, .cap = cap };
     struct doc_coap_message written;
     struct error why;
+
+    adapt_to_silence(r);
     enum doc_status status = protection_write(r->doc, &r->exchange, header, &w, attempt, &why);
 
     if (status != DOC_OK && status != DOC_AGAIN)
-        give_up(r, why.text);
+        give_up(r, failure_of(status, 0), why.text);
     if (status != DOC_OK)
         return 0;
     if (r->on_trace && doc_coap_parse(&written, out, w.len) == DOC_OK)
@@ -134,13 +175,15 @@ static enum channel_verdict deliver(struct doc_upstream_request *r)
 
     if (!doc_answer_read(&r->exchange, r->bytes, r->query_len, &r->held,
                          r->doc->upstream.config->ttl_mode, &reply, &why))
-        return give_up(r, why.text);
+        return give_up(r, FAILURE_BAD_ANSWER, why.text);
     if (!r->exchange.observing)
         return finish(r, &reply);
     /* Later notifications may confirm this answer instead of repeating it. */
     held_answer_set(&r->held, reply.message, reply.len, &reply.etag);
     r->exchange.cached = r->held.etag;
     reply.more = true;
+    reply.bytes = r->sent->base.bytes;
+    r->sent->base.bytes = 0;
     r->on_reply(r->user, &reply); /* may cancel the request */
     return CHANNEL_LISTENING;
 }
@@ -188,27 +231,33 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
     make_room(x, response->payload_len);
     enum doc_status status = protection_read(r->doc, x, attempt, response);
 
-    channel_trace_response(r->carrier, security_share(attempt, *response),
+    channel_trace_response(r->sent, security_share(attempt, *response),
                            DOC_COAP_CLASS(x->code) == 2 ? x->payload_len : 0);
     if (status == DOC_OK)
         return deliver(r);
     if (status == DOC_AGAIN)
         return CHANNEL_NEXT;
-    if (status == DOC_REPLAYED || status == DOC_UNPROTECTED || status == DOC_FORGED)
+    if (status == DOC_REPLAYED)
         return CHANNEL_IGNORED;
+    if (status == DOC_UNPROTECTED || status == DOC_FORGED)
+        return CHANNEL_UNTRUSTED;
+    if (status == DOC_REFUSED && doc_exchange_is_deferred(x, attempt)) {
+        r->sent->wait_s = x->wait_s;
+        return CHANNEL_DEFERRED;
+    }
     if (status == DOC_REFUSED && refuses_cbor(x))
         return fall_back_to_classic(r);
     doc_explain(status, x->code, &why);
-    return give_up(r, why.text);
+    return give_up(r, failure_of(status, x->code), why.text);
 }
 
-static void on_unreachable(void *user, const char *why)
+static void on_failure(void *user, enum failure failure, const char *why)
 {
     struct doc_upstream_request *r = user;
 
     /* An observation ends with its session, and its owner must start another. */
-    if (channel_distrusts_server(r->doc->channel) || r->exchange.observing)
-        give_up(r, why);
+    if (failure_is_final(failure) || r->exchange.observing)
+        give_up(r, failure, why);
 }
 
 static void on_trace(void *user, const struct trace *datagram)
@@ -221,7 +270,7 @@ static void on_trace(void *user, const struct trace *datagram)
 struct upstream_request *doc_request_start(struct upstream *upstream,
                                            const struct upstream_query *query, struct error *error)
 {
-    static const struct channel_request_ops ops = { write_try, read_response, on_unreachable };
+    static const struct channel_request_ops ops = { write_try, read_response, on_failure };
     struct doc_upstream_request *r =
         query->len <= QUERY_MAX ? calloc(1, sizeof *r + 2 * query->len) : NULL;
 
@@ -239,9 +288,9 @@ struct upstream_request *doc_request_start(struct upstream *upstream,
     if (!r->doc->endpoint.group)
         held_answer_set(&r->held, query->cached, query->cached_len, &query->etag);
     begin_exchange(r, query->observe);
-    r->carrier = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
-    if (r->carrier) {
-        channel_request_set_flow(r->carrier, query->flow);
+    r->sent = channel_request_new(r->doc->channel, &ops, r->on_trace ? on_trace : NULL, r);
+    if (r->sent) {
+        r->sent->base.flow = query->flow;
         return &r->request;
     }
     request_free(r);
@@ -256,5 +305,5 @@ void doc_request_cancel(struct upstream_request *request)
 
 void doc_request_hurry(struct upstream_request *request)
 {
-    channel_request_hurry(CONTAINER_OF(request, struct doc_upstream_request, request)->carrier);
+    request_hurry(&CONTAINER_OF(request, struct doc_upstream_request, request)->sent->base);
 }

@@ -52,14 +52,14 @@ class DnsServer:
         rcode    such as dns.rcode.SERVFAIL, for every query
         handler  function(Query) returning a message, raw bytes, None for silence, or a list of
                  replies; it may start from self.answer(query)
-    `queries` records every Query.
+    `queries` records every Query but docd's pings, which go to `pings` and past the handler.
     """
 
     def __init__(self, records="", host="127.0.0.1", port=None):
         self.host, self.port = host, port or free_port()
         self.uri = f"dns://{endpoint(host, self.port)}"
         self.delay, self.silent, self.rcode, self.handler = 0, False, None, self.answer
-        self.queries = []
+        self.queries, self.pings = [], []
         self._names = {}
         self._streams = {}
         self.add(records)
@@ -112,8 +112,9 @@ class DnsServer:
 
     def _serve(self, wire, tcp, send):
         query = Query(dns.message.from_wire(wire), wire, tcp, time.monotonic())
-        self.queries.append(query)
-        replies = None if self.silent else self.handler(query)
+        is_ping = query.name == "localhost" and query.message.edns < 0
+        (self.pings if is_ping else self.queries).append(query)
+        replies = None if self.silent else (self.answer if is_ping else self.handler)(query)
         if replies is None:
             return
         limit = 65535 if tcp else max(512, query.message.payload)

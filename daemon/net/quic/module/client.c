@@ -9,7 +9,7 @@
 enum { FIRST_ID_LEN = 8, PARAMS_MAX = 256, TOKEN_MAX = 256, WINDOW_BYTES = 1 << 20 };
 
 /* What one connection leaves to the next. It is used once, so that nobody can link the two. */
-struct keepsake {
+struct resumption {
     struct udp_peer path;
     gnutls_datum_t ticket;
     uint8_t params[PARAMS_MAX], token[TOKEN_MAX];
@@ -20,48 +20,53 @@ struct quic_client {
     struct quic_settings settings;
     struct tls_context *context;
     bool datagrams;
-    struct quic_connection connection; /* zeroed while there is none */
-    struct keepsake keepsake;
+    struct resumption resumption;
+};
+
+struct client_connection {
+    struct quic_connection connection;
+    struct quic_client *client;
+    struct quic_settings settings;
 };
 
 static struct quic_client *client_of(struct quic_connection *c)
 {
-    return CONTAINER_OF(c, struct quic_client, connection);
+    return CONTAINER_OF(c, struct client_connection, connection)->client;
 }
 
-static void forget_ticket(struct keepsake *keepsake)
+static void forget_ticket(struct resumption *resumption)
 {
-    OPENSSL_cleanse(keepsake->ticket.data, keepsake->ticket.size);
-    gnutls_free(keepsake->ticket.data);
-    keepsake->ticket = (gnutls_datum_t){ 0 };
+    OPENSSL_cleanse(resumption->ticket.data, resumption->ticket.size);
+    gnutls_free(resumption->ticket.data);
+    resumption->ticket = (gnutls_datum_t){ 0 };
 }
 
 static int on_ticket(gnutls_session_t session, unsigned type, unsigned when, unsigned incoming,
                      const gnutls_datum_t *message)
 {
     struct quic_connection *c = connection_of(session);
-    struct keepsake *keepsake = &client_of(c)->keepsake;
+    struct resumption *resumption = &client_of(c)->resumption;
     ngtcp2_ssize len =
-        ngtcp2_conn_encode_0rtt_transport_params(c->conn, keepsake->params, PARAMS_MAX);
+        ngtcp2_conn_encode_0rtt_transport_params(c->conn, resumption->params, PARAMS_MAX);
 
     (void)type;
     (void)when;
     (void)incoming;
     (void)message;
-    forget_ticket(keepsake);
-    keepsake->params_len = len > 0 ? (size_t)len : 0;
-    if (gnutls_session_get_data2(session, &keepsake->ticket) != 0)
-        keepsake->ticket = (gnutls_datum_t){ 0 };
+    forget_ticket(resumption);
+    resumption->params_len = len > 0 ? (size_t)len : 0;
+    if (gnutls_session_get_data2(session, &resumption->ticket) != 0)
+        resumption->ticket = (gnutls_datum_t){ 0 };
     return 0;
 }
 
 static int on_token(ngtcp2_conn *conn, const uint8_t *token, size_t len, void *user)
 {
-    struct keepsake *keepsake = &client_of(user)->keepsake;
+    struct resumption *resumption = &client_of(user)->resumption;
 
     (void)conn;
-    keepsake->token_len = len <= TOKEN_MAX ? len : 0;
-    memcpy(keepsake->token, token, keepsake->token_len);
+    resumption->token_len = len <= TOKEN_MAX ? len : 0;
+    memcpy(resumption->token, token, resumption->token_len);
     return 0;
 }
 
@@ -97,7 +102,7 @@ static int on_servers_id(ngtcp2_conn *conn, ngtcp2_connection_id_status_type typ
 
 static void choose_parameters(struct connection_parameters *plan, const struct quic_client *client)
 {
-    const struct keepsake *keepsake = &client->keepsake;
+    const struct resumption *resumption = &client->resumption;
 
     connection_parameters_init(plan, client->datagrams);
     plan->callbacks.client_initial = ngtcp2_crypto_client_initial_cb;
@@ -107,33 +112,34 @@ static void choose_parameters(struct connection_parameters *plan, const struct q
     plan->callbacks.recv_new_token = on_token;
     plan->params.initial_max_data = WINDOW_BYTES;
     plan->params.initial_max_stream_data_bidi_local = LENGTH_LEN + DOC_DNS_MESSAGE_MAX;
-    if (keepsake->ticket.data && keepsake->token_len) {
-        plan->settings.token = keepsake->token;
-        plan->settings.tokenlen = keepsake->token_len;
+    if (resumption->ticket.data && resumption->token_len) {
+        plan->settings.token = resumption->token;
+        plan->settings.tokenlen = resumption->token_len;
     }
 }
 
-static void resume(struct quic_connection *c, const struct keepsake *keepsake)
+static void resume(struct quic_connection *c, const struct resumption *resumption)
 {
     c->sent_early =
-        keepsake->ticket.data &&
-        gnutls_session_set_data(c->tls, keepsake->ticket.data, keepsake->ticket.size) == 0 &&
-        keepsake->params_len &&
-        ngtcp2_conn_decode_and_set_0rtt_transport_params(c->conn, keepsake->params,
-                                                         keepsake->params_len) == 0;
+        resumption->ticket.data &&
+        gnutls_session_set_data(c->tls, resumption->ticket.data, resumption->ticket.size) == 0 &&
+        resumption->params_len &&
+        ngtcp2_conn_decode_and_set_0rtt_transport_params(c->conn, resumption->params,
+                                                         resumption->params_len) == 0;
 }
 
-static bool open_connection(struct quic_client *client, const struct udp_peer *peer)
+static bool open_connection(struct client_connection *own, const struct udp_peer *peer)
 {
-    struct quic_connection *c = &client->connection;
+    struct quic_client *client = own->client;
+    struct quic_connection *c = &own->connection;
     ngtcp2_cid theirs = { .datalen = FIRST_ID_LEN }, ours = { .datalen = 0 };
     ngtcp2_path path = path_of(peer);
     struct connection_parameters plan;
 
     choose_parameters(&plan, client);
     random_bytes(theirs.data, theirs.datalen);
-    c->settings = &client->settings;
-    c->user = client->settings.user;
+    c->settings = &own->settings;
+    c->user = own->settings.user;
     c->ended = connection_report_end;
     if (ngtcp2_conn_client_new(&c->conn, &theirs, &ours, &path, NGTCP2_PROTO_VER_V1,
                                &plan.callbacks, &plan.settings, &plan.params, NULL, c) != 0) {
@@ -143,43 +149,42 @@ static bool open_connection(struct quic_client *client, const struct udp_peer *p
     return connection_init(c, client->context);
 }
 
-static void drop_connection(struct quic_client *client)
+void client_disconnect(struct quic_connection *c)
 {
-    connection_fini(&client->connection);
-    client->connection = (struct quic_connection){ 0 };
+    if (c->is_established)
+        connection_close(c, DOQ_NO_ERROR, "");
+    connection_fini(c);
+    free(CONTAINER_OF(c, struct client_connection, connection));
 }
 
 struct quic_connection *client_connect(struct quic_client *client, const struct udp_peer *path,
-                                       struct error *error)
+                                       void *user, struct error *error)
 {
-    struct quic_connection *c = &client->connection;
-    struct keepsake *keepsake = &client->keepsake;
+    struct client_connection *own = malloc(sizeof *own);
+    struct resumption *resumption = &client->resumption;
 
+    fail(error, "out of memory");
+    if (!own)
+        return NULL;
+    struct quic_connection *c = &own->connection;
+
+    *own = (struct client_connection){ .client = client, .settings = client->settings };
+    own->settings.user = user;
     /* A ticket would show that this is the same device on another network. */
-    if (!address_equal(&keepsake->path.local, &path->local) ||
-        !address_equal(&keepsake->path.remote, &path->remote))
-        forget_ticket(keepsake);
-    if (!open_connection(client, path)) {
-        drop_connection(client);
-        fail(error, "out of memory");
+    if (!address_equal(&resumption->path.local, &path->local) ||
+        !address_equal(&resumption->path.remote, &path->remote))
+        forget_ticket(resumption);
+    if (!open_connection(own, path)) {
+        client_disconnect(c);
         return NULL;
     }
-    resume(c, keepsake);
-    forget_ticket(keepsake);
-    *keepsake = (struct keepsake){ .path = *path };
+    resume(c, resumption);
+    forget_ticket(resumption);
+    *resumption = (struct resumption){ .path = *path };
     gnutls_handshake_set_hook_function(c->tls, GNUTLS_HANDSHAKE_NEW_SESSION_TICKET,
                                        GNUTLS_HOOK_POST, on_ticket);
     connection_wake(c);
     return c;
-}
-
-void client_disconnect(struct quic_client *client)
-{
-    if (!client->connection.conn)
-        return;
-    if (client->connection.is_established)
-        connection_close(&client->connection, DOQ_NO_ERROR, "");
-    drop_connection(client);
 }
 
 struct quic_client *client_new(const struct upstream_config *config,
@@ -202,8 +207,7 @@ struct quic_client *client_new(const struct upstream_config *config,
 
 void client_free(struct quic_client *client)
 {
-    client_disconnect(client);
-    forget_ticket(&client->keepsake);
+    forget_ticket(&client->resumption);
     tls_context_unref(client->context);
     free(client);
 }

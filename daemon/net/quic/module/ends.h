@@ -8,8 +8,8 @@ struct quic_client *client_new(const struct upstream_config *config,
                                const struct quic_settings *settings, struct error *error);
 void client_free(struct quic_client *client);
 struct quic_connection *client_connect(struct quic_client *client, const struct udp_peer *path,
-                                       struct error *error);
-void client_disconnect(struct quic_client *client);
+                                       void *user, struct error *error);
+void client_disconnect(struct quic_connection *connection);
 
 struct quic_server *server_new(const struct listen_config *config,
                                const struct quic_server_settings *settings, struct error *error);
