@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness import caller, duration, experiment, peers, percentile, plot, side_by_side, table
 from harness.links import Tunnel
-from rig import Authority, Lab, free_port, oscore_pair, plugin_env, psk_file, run
+from rig import Lab, free_port, oscore_pair, plugin_env, psk_file, run
 
 CALLS, LOSS, ROUND_TRIP_S, INTERVAL_S = 300, 0.3, 0.05, 0.25
 SEED = int(sys.argv[1]) if sys.argv[1:] else 1
@@ -49,19 +49,8 @@ def forwarder(lab, start, host):
 
 
 def over_tls(lab, host):
-    """stubby, with an unbound as its server."""
-    link, dns, authority = lossy_link(lab), lab.dns_server(ZONE), Authority(lab.dir / "tls")
-    issued = authority.issue("dot.test")
-    server = f"""
-        interface: {link.near}@{link.server_port}
-        access-control: {link.far}/32 allow
-        incoming-num-tcp: 100
-        tls-port: {link.server_port}
-        tls-service-pem: "{issued.certificate}"
-        tls-service-key: "{issued.private_key}"
-    """
-    peers.unbound(lab, "127.0.2.1", (dns.host, dns.port), server=server)
-    peers.stubby(lab, host, (link.far, link.server_port), name="dot.test", authority=authority)
+    link = lossy_link(lab)
+    peers.stubby_to_unbound(lab, host, link, lab.dns_server(ZONE))
     return Stub(link, name_server=host)
 
 

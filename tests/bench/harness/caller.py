@@ -1,9 +1,9 @@
 """A program that times getaddrinfo, as glibc runs it for any other. It needs no other module.
 
-    caller.py NSSWITCH-SERVICE NAME-SERVER SECONDS-APART NAME...
+    caller.py NSSWITCH-SERVICE NAME-SERVER SECONDS-APART|in-turn NAME...
 
 Run it in a mount namespace of its own. Each call has a thread, so that a slow one holds up no
-other. It prints [[seconds, [address...]]...] as JSON.
+other, unless they go in turn. It prints [[seconds, [address...]]...] as JSON.
 """
 
 import json
@@ -33,6 +33,9 @@ def call(name):
 def main(service, name_server, interval, *names):
     cover("/etc/nsswitch.conf", f"hosts: {service}")
     cover("/etc/resolv.conf", f"nameserver {name_server}\nsearch .")
+    if interval == "in-turn":
+        print(json.dumps([call(name) for name in names]))
+        return
     with ThreadPoolExecutor(len(names)) as pool:
         calls = []
         for name in names:

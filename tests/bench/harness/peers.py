@@ -13,7 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import BUILD, namespaces, packages, programs, run, wait_until
+from rig import BUILD, Authority, namespaces, packages, programs, run, wait_until
 
 PACKAGES = ("unbound", "dnsmasq-base", "stubby", "dnsdist", "smartdns", "systemd-resolved")
 PACKAGES += ("libnss-resolve", "nscd", "dnsperf")
@@ -138,6 +138,22 @@ upstream_recursive_servers:
     tls_auth_name: "{name}"
 """
     return _start(lab, host, ["usr/bin/stubby", "-C"], config)
+
+
+def stubby_to_unbound(lab, host, link, dns):
+    """stubby, and beyond a Tunnel an unbound that asks `dns`."""
+    authority = Authority(lab.dir / "tls")
+    issued = authority.issue("dot.test")
+    server = f"""
+        interface: {link.near}@{link.server_port}
+        access-control: {link.far}/32 allow
+        incoming-num-tcp: 100
+        tls-port: {link.server_port}
+        tls-service-pem: "{issued.certificate}"
+        tls-service-key: "{issued.private_key}"
+    """
+    unbound(lab, "127.0.2.1", (dns.host, dns.port), server=server)
+    return stubby(lab, host, (link.far, link.server_port), name="dot.test", authority=authority)
 
 
 def dnsdist(lab, host, upstream):
