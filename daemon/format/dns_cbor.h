@@ -3,7 +3,7 @@
 #define DOCD_FORMAT_DNS_CBOR_H
 
 #include "daemon/base/base.h"
-#include "src/dns/message.h"
+#include "daemon/format/mqtype.h"
 
 /*
  * Classic input must be valid. The encoders return false for a message that the format cannot hold
@@ -12,8 +12,7 @@
  * length and has not failed, so it can take the classic message.
  *
  * The format has no place for a response without answers, an authority section without an
- * additional one, or a question that is not ASCII. We also leave out messages with several
- * questions.
+ * additional one, or a question that is not ASCII. The classic message must have one question.
  */
 bool dns_cbor_encode_query(const uint8_t *msg, size_t len, struct doc_writer *out);
 bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
@@ -30,5 +29,23 @@ bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_questi
 bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
                               const struct doc_dns_question *question, struct doc_writer *out,
                               struct error *error);
+
+/*
+ * Brief messages have nothing but questions and answers, so a denial is an empty answer section (as
+ * in the draft's examples, though not in its grammar), and Max-Age has its TTL. A client shows that
+ * it reads them by two questions, or by spelling out the query's leading `false`.
+ *
+ * The classic message's question is written once for each type. A response that answers all that
+ * was asked lists none, and decodes with one question for each of `types`.
+ */
+bool dns_cbor_encode_brief_query(const uint8_t *msg, size_t len, const struct qtypes *types,
+                                 struct doc_writer *out);
+bool dns_cbor_encode_brief_response(const uint8_t *msg, size_t len, const struct qtypes *listed,
+                                    struct doc_writer *out);
+bool dns_cbor_decode_brief_response(const uint8_t *cbor, size_t len, bool packed,
+                                    const struct doc_dns_question *question,
+                                    const struct qtypes *types, struct doc_writer *out,
+                                    struct error *error);
+bool dns_cbor_starts_with_false(const uint8_t *cbor, size_t len);
 
 #endif

@@ -359,7 +359,23 @@ static void decode_query(struct decoder *d, bool *include_question, const struct
     decode_last_sections(d, RECORD_SECTIONS);
 }
 
-static void decode_response(struct decoder *d, const struct doc_dns_question *question,
+/* The questions of the query, for a response that leaves them out. */
+struct known {
+    const struct doc_dns_question *question;
+    struct qtypes types;
+};
+
+static void add_known_questions(struct decoder *d, const struct known *known)
+{
+    struct doc_dns_question question = *known->question;
+
+    for (size_t i = 0; i < known->types.count; i++) {
+        question.type = known->types.items[i];
+        add_question(d, &question);
+    }
+}
+
+static void decode_response(struct decoder *d, const struct known *known,
                             const struct doc_writer *out)
 {
     decode_flags(d, DOC_DNS_QR, out);
@@ -370,8 +386,8 @@ static void decode_response(struct decoder *d, const struct doc_dns_question *qu
         refuse(d, "its empty first section could be the question or the answer");
     if (first == ITEM_TEXT)
         decode_questions(d);
-    else if (question)
-        add_question(d, question);
+    else if (known->question)
+        add_known_questions(d, known);
     decode_section(d, DOC_DNS_ANSWER);
     decode_last_sections(d, RECORD_SECTIONS - 1);
 }
@@ -392,8 +408,7 @@ static bool finish(struct decoder *d, struct doc_writer *out, struct error *erro
 
 /* include_question is NULL for a response. */
 static bool decode(const uint8_t *cbor, size_t len, bool packed, bool *include_question,
-                   const struct doc_dns_question *question, struct doc_writer *out,
-                   struct error *error)
+                   const struct known *known, struct doc_writer *out, struct error *error)
 {
     struct unpacked unpacked;
     bool ok = unpack(cbor, len, packed, &unpacked, error);
@@ -408,7 +423,7 @@ static bool decode(const uint8_t *cbor, size_t len, bool packed, bool *include_q
         if (include_question)
             decode_query(&d, include_question, out);
         else
-            decode_response(&d, question, out);
+            decode_response(&d, known, out);
         ok = finish(&d, out, error);
     }
     unpacked_fini(&unpacked);
@@ -425,5 +440,26 @@ bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
                               const struct doc_dns_question *question, struct doc_writer *out,
                               struct error *error)
 {
-    return decode(cbor, len, packed, NULL, question, out, error);
+    struct known known = { question, { { question ? question->type : 0 }, 1 } };
+
+    return decode(cbor, len, packed, NULL, &known, out, error);
+}
+
+bool dns_cbor_decode_brief_response(const uint8_t *cbor, size_t len, bool packed,
+                                    const struct doc_dns_question *question,
+                                    const struct qtypes *types, struct doc_writer *out,
+                                    struct error *error)
+{
+    return decode(cbor, len, packed, NULL, &(struct known){ question, *types }, out, error);
+}
+
+bool dns_cbor_starts_with_false(const uint8_t *cbor, size_t len)
+{
+    struct doc_reader r = { .buf = cbor, .len = len };
+
+    if (item_read(&r).kind != ITEM_ARRAY)
+        return false;
+    struct item first = item_read(&r);
+
+    return first.kind == ITEM_BOOL && !first.value;
 }

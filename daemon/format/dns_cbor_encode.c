@@ -163,7 +163,7 @@ static void put_as_set(struct encoder *e, const struct run *run, struct form for
     struct pack_array outer = pack_open(&e->p);
 
     put_shared_fields(e, run, form);
-    pack_true(&e->p);
+    pack_bool(&e->p, true);
     struct pack_array set = pack_open(&e->p);
     for (size_t i = 0; i < run->count; i++) {
         put_data(e, &record, form);
@@ -319,16 +319,19 @@ static void put_last_sections(struct encoder *e, unsigned section)
         put_section(e, (enum doc_dns_section)section);
 }
 
-static void put_question(struct encoder *e)
+/* The message's question, once for each type. Only the last may leave out its type. */
+static void put_questions(struct encoder *e, const struct qtypes *types)
 {
     struct pack_array fields = pack_open(&e->p);
     bool other_class = e->question.rclass != DOC_DNS_CLASS_IN;
 
-    pack_name(&e->p, e->question.name);
-    if (other_class || e->question.type != DOC_DNS_AAAA)
-        pack_uint(&e->p, e->question.type);
-    if (other_class)
-        pack_uint(&e->p, e->question.rclass);
+    for (size_t i = 0; i < types->count; i++) {
+        pack_name(&e->p, e->question.name);
+        if (other_class || types->items[i] != DOC_DNS_AAAA || i + 1 < types->count)
+            pack_uint(&e->p, types->items[i]);
+        if (other_class)
+            pack_uint(&e->p, e->question.rclass);
+    }
     pack_close(&e->p, fields);
 }
 
@@ -337,9 +340,32 @@ static bool is_question(const struct doc_dns_question *a, const struct doc_dns_q
     return b && a->type == b->type && a->rclass == b->rclass && same_spelling(a->name, b->name);
 }
 
-/* `known` is the question that the reader has already, or NULL. */
-static bool encode(const uint8_t *msg, size_t len, bool is_response,
-                   const struct doc_dns_question *known, struct doc_writer *out)
+struct shape {
+    bool is_response;
+    const struct doc_dns_question *known; /* what the reader has already, or NULL */
+    const struct qtypes *brief;           /* the questions of a brief message, or NULL */
+};
+
+static void put_whole(struct encoder *e, const struct shape *shape)
+{
+    if (!is_question(&e->question, shape->known))
+        put_questions(e, &(struct qtypes){ { e->question.type }, 1 });
+    if (shape->is_response)
+        put_section(e, DOC_DNS_ANSWER);
+    put_last_sections(e, shape->is_response ? DOC_DNS_AUTHORITY : DOC_DNS_ANSWER);
+}
+
+static void put_brief(struct encoder *e, const struct shape *shape)
+{
+    if (shape->brief->count > 0)
+        put_questions(e, shape->brief);
+    if (shape->is_response && e->parser.count[DOC_DNS_ANSWER] == 0)
+        pack_close(&e->p, pack_open(&e->p));
+    else if (shape->is_response)
+        put_section(e, DOC_DNS_ANSWER);
+}
+
+static bool encode(const uint8_t *msg, size_t len, struct shape shape, struct doc_writer *out)
 {
     struct pack_names names;
     uint8_t data[UINT16_MAX];
@@ -351,13 +377,14 @@ static bool encode(const uint8_t *msg, size_t len, bool is_response,
         return false;
 
     struct pack_array message = pack_open(&e.p);
-    if (e.parser.flags != (is_response ? DOC_DNS_QR : 0))
+    if (!shape.is_response && shape.brief && shape.brief->count == 1)
+        pack_bool(&e.p, false);
+    if (e.parser.flags != (shape.is_response ? DOC_DNS_QR : 0))
         pack_uint(&e.p, e.parser.flags);
-    if (!is_question(&e.question, known))
-        put_question(&e);
-    if (is_response)
-        put_section(&e, DOC_DNS_ANSWER);
-    put_last_sections(&e, is_response ? DOC_DNS_AUTHORITY : DOC_DNS_ANSWER);
+    if (shape.brief)
+        put_brief(&e, &shape);
+    else
+        put_whole(&e, &shape);
     pack_close(&e.p, message);
 
     if (e.p.out.failed || e.p.steps > UNPACK_ITEMS_MAX)
@@ -368,12 +395,25 @@ static bool encode(const uint8_t *msg, size_t len, bool is_response,
 
 bool dns_cbor_encode_query(const uint8_t *msg, size_t len, struct doc_writer *out)
 {
-    return encode(msg, len, false, NULL, out);
+    return encode(msg, len, (struct shape){ 0 }, out);
 }
 
 bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
                               const struct doc_dns_question *question, bool include_question,
                               struct doc_writer *out)
 {
-    return encode(msg, len, true, include_question ? NULL : question, out);
+    return encode(msg, len, (struct shape){ true, .known = include_question ? NULL : question },
+                  out);
+}
+
+bool dns_cbor_encode_brief_query(const uint8_t *msg, size_t len, const struct qtypes *types,
+                                 struct doc_writer *out)
+{
+    return encode(msg, len, (struct shape){ .brief = types }, out);
+}
+
+bool dns_cbor_encode_brief_response(const uint8_t *msg, size_t len, const struct qtypes *listed,
+                                    struct doc_writer *out)
+{
+    return encode(msg, len, (struct shape){ true, .brief = listed }, out);
 }

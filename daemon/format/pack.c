@@ -39,9 +39,9 @@ void pack_uint(struct packer *p, uint32_t value)
     put_member(p, ITEM_UINT, value);
 }
 
-void pack_true(struct packer *p)
+void pack_bool(struct packer *p, bool value)
 {
-    put_member(p, ITEM_BOOL, true);
+    put_member(p, ITEM_BOOL, value);
 }
 
 void pack_bytes_head(struct packer *p, size_t len)

@@ -36,7 +36,7 @@ struct pack_array pack_open(struct packer *p);
 void pack_close(struct packer *p, struct pack_array array);
 
 void pack_uint(struct packer *p, uint32_t value);
-void pack_true(struct packer *p);
+void pack_bool(struct packer *p, bool value);
 void pack_bytes(struct packer *p, const uint8_t *bytes, size_t len);
 /* Starts a byte string, whose content the caller writes to p->out. */
 void pack_bytes_head(struct packer *p, size_t len);

@@ -83,7 +83,7 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     exchange_finish(call->exchange, message, len);
     retries_forget(call);
     rate_hold_end(&call->rate_hold);
-    lookup_cancel(&call->lookup);
+    client_lookup_cancel(&call->lookup);
     proxy_cancel(&call->forward);
     device_stop_waiting(call->client.device, &call->waiter);
     device_unref(call->client.device);

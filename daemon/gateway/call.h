@@ -40,7 +40,7 @@ struct call {
     struct question question;
     bool observe;
     struct rate_hold rate_hold;
-    struct lookup *lookup;
+    struct client_lookup lookup;
     struct proxy_wait *forward;
     struct doc_representation forwarded_body; /* owned */
 

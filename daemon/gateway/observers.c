@@ -28,13 +28,13 @@ struct observer {
     bool uncacheable; /* the latest answer had Max-Age 0 */
 
     struct timer timer;
-    struct lookup *lookup;
+    struct client_lookup lookup;
     struct confirmation *confirmation;
 };
 
 static void observer_free(struct observer *observer)
 {
-    lookup_cancel(&observer->lookup);
+    client_lookup_cancel(&observer->lookup);
     confirmation_cancel(&observer->confirmation);
     timer_fini(&observer->timer);
     device_unref(observer->client.device);
@@ -114,8 +114,8 @@ static void on_answer(void *user, const struct answer *answer)
 {
     struct observer *observer = user;
     const struct listen_config *config = observer->gateway->listener.config;
-    struct doc_representation content =
-        question_represent(&observer->question, answer, config->ttl_mode);
+    struct doc_representation content = question_represent(
+        &observer->question, answer, &observer->lookup, config->ttl_mode, TTLS_LEVEL);
     struct doc_oscore_field piv = { 0 };
     enum sequence_result result = SEQUENCE_OK;
 
@@ -144,7 +144,8 @@ static void poll_resolver(void *user)
     query.refresh = true;
     query.on_answer = on_answer;
     query.user = observer;
-    resolver_ask(observer->gateway->resolver, &query, &observer->lookup);
+    question_ask(&observer->question, observer->gateway, &observer->client, &query,
+                 &observer->lookup);
 }
 
 /*

@@ -29,13 +29,33 @@ static void serve_links(struct call *call, const struct doc_request *request)
     call_respond(call, &response);
 }
 
+static struct doc_representation represent(const struct call *call, const struct answer *answer,
+                                           enum ttl_form form)
+{
+    return question_represent(&call->question, answer, &call->lookup,
+                              call->gateway->listener.config->ttl_mode, form);
+}
+
+/* One type keeps its records' own TTLs, until that costs its client a revalidation. */
+static struct doc_representation choose_content(const struct call *call,
+                                                const struct answer *answer)
+{
+    if (call->observe || call->question.types.asked.count > 1)
+        return represent(call, answer, TTLS_LEVEL);
+
+    struct doc_representation own = represent(call, answer, TTLS_OWN);
+
+    if (call->selection.etag_count == 0 || doc_selection_holds(&call->selection, &own))
+        return own;
+    return represent(call, answer, TTLS_LEVEL);
+}
+
 /* answer is NULL for a question that is refused. */
 static void on_answer(void *user, const struct answer *answer)
 {
     struct call *call = user;
     struct gateway *gateway = call->gateway;
-    struct doc_representation content =
-        question_represent(&call->question, answer, gateway->listener.config->ttl_mode);
+    struct doc_representation content = choose_content(call, answer);
     struct doc_response response = doc_response_select(&call->selection, &content);
 
     retries_forget(call);
@@ -76,7 +96,7 @@ static void resolve(struct call *call)
     query.listener = &call->gateway->listener.config;
     query.on_answer = on_answer;
     query.user = call;
-    resolver_ask(call->gateway->resolver, &query, &call->lookup);
+    question_ask(&call->question, call->gateway, &call->client, &query, &call->lookup);
 }
 
 static void on_hold_over(void *user)

@@ -5,6 +5,7 @@
 
 #include "daemon/base/counters.h"
 #include "daemon/format/edns.h"
+#include "daemon/listen/client_lookup.h"
 #include "daemon/listen/rate_limit.h"
 
 enum { OPT_LEN = 11 };
@@ -17,7 +18,8 @@ struct dns_request {
     struct dns_origin origin;
     struct client_query client;
     struct rate_hold rate_hold;
-    struct lookup *lookup;
+    struct client_types types;
+    struct client_lookup lookup;
 };
 
 struct dns_endpoint dns_endpoint_of(const struct dns_transport *transport,
@@ -38,11 +40,27 @@ static void recycle(struct dns_request *request)
 static void request_close(struct dns_request *request)
 {
     rate_hold_end(&request->rate_hold);
-    lookup_cancel(&request->lookup);
+    client_lookup_cancel(&request->lookup);
     LIST_REMOVE(request, link);
     request->endpoint->open_count--;
     if (request->is_in_table)
         table_remove(&request->endpoint->datagrams, &request->node);
+}
+
+static size_t room_for_reply(const struct dns_request *request)
+{
+    const struct dns_endpoint *endpoint = request->endpoint;
+
+    return request->origin.is_datagram ? endpoint->transport->room(endpoint, &request->client)
+                                       : DOC_DNS_MESSAGE_MAX;
+}
+
+/* What the OPT record needs, whatever the answer. */
+static size_t opt_len_of(const struct dns_request *request)
+{
+    if (request->types.form == TYPES_IN_OPTION)
+        return OPT_LEN + MQTYPE_OPTION_MAX;
+    return request->client.has_edns ? OPT_LEN : 0;
 }
 
 /* Frees the request. Without an answer, the reply is its refusal or has TC. */
@@ -52,13 +70,15 @@ static void reply(struct dns_request *request, const struct answer *answer)
     struct dns_endpoint *endpoint = request->endpoint;
     const struct dns_transport *transport = endpoint->transport;
     const struct client_query *client = &request->client;
-    size_t room = request->origin.is_datagram ? transport->room(endpoint, client) : sizeof out;
+    size_t room = room_for_reply(request);
+    size_t list_len = request->types.form == TYPES_IN_OPTION ? MQTYPE_OPTION_MAX : 0;
 
-    if (answer && transport->is_encrypted && answer->len + (client->has_edns ? OPT_LEN : 0) > room)
+    if (answer && transport->is_encrypted && answer->len + opt_len_of(request) > room)
         answer = NULL;
 
-    size_t len = client_query_reply(client, answer, out, room);
+    size_t len = client_query_reply(client, answer, out, room - list_len);
 
+    len = client_types_confirm(&request->types, &request->lookup.answered, out, len, room);
     if (transport->is_encrypted && (client->is_padded || transport->always_pads))
         len = edns_pad(out, len, room, EDNS_RESPONSE_BLOCK);
     if (len <= room) {
@@ -95,6 +115,7 @@ static uint64_t hash_of(const struct dns_request *request)
 static bool repeats(const struct dns_request *a, const struct dns_request *b)
 {
     return a->origin.tag == b->origin.tag && client_query_equal(&a->client, &b->client) &&
+           memcmp(a->types.asked.items, b->types.asked.items, sizeof a->types.asked.items) == 0 &&
            (a->endpoint->transport->is_encrypted ||
             address_equal(&a->origin.peer.remote, &b->origin.peer.remote));
 }
@@ -119,7 +140,9 @@ static void ask(struct dns_request *request)
     query.listener = &request->endpoint->listener->config;
     query.on_answer = on_answer;
     query.user = request;
-    resolver_ask(request->endpoint->resolver, &query, &request->lookup);
+    if (request->types.asked.count > 1)
+        request->lookup.room = room_for_reply(request) - opt_len_of(request);
+    client_lookup_start(&request->lookup, request->endpoint->resolver, &query, &request->types);
 }
 
 static void on_hold_over(void *user)
@@ -144,7 +167,6 @@ static void resolve(struct dns_request *request)
     LIST_INSERT_HEAD(&endpoint->open, request, link);
     account_note_query(origin->account);
     request->rate_hold = (struct rate_hold){ 0 };
-    request->lookup = NULL;
 
     enum rate_verdict verdict =
         rate_limit_check(&request->rate_hold, endpoint->listener, origin->account,
@@ -194,6 +216,8 @@ enum dns_intake dns_endpoint_take(struct dns_endpoint *endpoint, const struct dn
     if (!client_query_parse(&request->client, msg, len))
         return INTAKE_NO_QUERY;
     request->client.is_device = endpoint->transport->is_encrypted;
+    request->types = client_types_read(&request->client, msg, len);
+    request->lookup = (struct client_lookup){ 0 };
     request->is_in_table = false;
     request->endpoint = endpoint;
     request->origin = *from;

@@ -22,7 +22,14 @@ struct doc_selection doc_selection_of(const struct doc_request *request)
     return s;
 }
 
-static bool is_held(const struct doc_selection *s, const struct doc_representation *representation)
+void doc_selection_limit_blocks(struct doc_selection *selection, size_t size)
+{
+    while (size > 0 && !selection->has_block2 && DOC_COAP_BLOCK_SIZE(selection->block2.szx) > size)
+        selection->block2.szx--;
+}
+
+bool doc_selection_holds(const struct doc_selection *s,
+                         const struct doc_representation *representation)
 {
     for (size_t i = 0; i < s->etag_count; i++)
         if (memcmp(s->etags[i], representation->etag, DOC_ETAG_LEN) == 0)
@@ -64,7 +71,7 @@ struct doc_response doc_response_select(const struct doc_selection *selection,
     if (!is_first && doc_block_offset(&selection->block2) >= representation->len)
         return doc_response_error(DOC_COAP_BAD_REQUEST, "No such block");
     memcpy(r.etag, representation->etag, DOC_ETAG_LEN);
-    if (!is_first || !is_held(selection, representation))
+    if (!is_first || !doc_selection_holds(selection, representation))
         add_block(&r, selection, representation);
     return r;
 }

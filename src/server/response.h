@@ -36,6 +36,10 @@ struct doc_protection {
 };
 
 struct doc_selection doc_selection_of(const struct doc_request *request);
+/* For a client that asked for no block size. `size` is a power of two from 16 on, or 0 for any. */
+void doc_selection_limit_blocks(struct doc_selection *selection, size_t size);
+bool doc_selection_holds(const struct doc_selection *s,
+                         const struct doc_representation *representation);
 
 /* 2.03 if the client holds the representation, else 2.05 with the block that it asked for. */
 struct doc_response doc_response_select(const struct doc_selection *selection,

@@ -269,7 +269,8 @@ static struct doc_representation represent(struct bytes query, const struct byte
     assert_true(
         question_read(&question, query.data, query.len, DOC_FORMAT_DNS, DOC_FORMAT_DNS, &error));
     assert_int_equal(question.dns.refusal == DOC_DNS_NOERROR, answer != NULL);
-    return question_represent(&question, answer ? &resolved : NULL, TTL_SUBTRACT);
+    return question_represent(&question, answer ? &resolved : NULL, &(struct client_lookup){ 0 },
+                              TTL_SUBTRACT, TTLS_OWN);
 }
 
 static struct bytes query_for(struct bytes response)

@@ -1,4 +1,4 @@
-/* From the result of a DoC exchange to a DNS answer with its full TTLs. */
+/* From a DNS query to a DoC body, and from the result to an answer with full TTLs. */
 #ifndef DOCD_UPSTREAM_DOC_ANSWER_H
 #define DOCD_UPSTREAM_DOC_ANSWER_H
 
@@ -17,6 +17,9 @@ struct held_answer {
 void held_answer_set(struct held_answer *held, const uint8_t *message, size_t len,
                      const struct etag *etag);
 void held_answer_fini(struct held_answer *held);
+
+/* In the shortest form. False if dns+cbor cannot hold the query. */
+bool doc_query_to_cbor(const uint8_t *query, size_t len, struct doc_writer *out);
 
 /* Fills the reply, whose message stays valid until the next call. `query` is the classic one. */
 bool doc_answer_read(const struct doc_exchange *exchange, const uint8_t *query, size_t query_len,
