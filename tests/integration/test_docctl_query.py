@@ -4,13 +4,13 @@ import os
 import pty
 import re
 import subprocess
-from pathlib import Path
 
 import dns.rcode
 import pytest
 
 from control_support import ZONE, docctl_as_nobody, objects, plain_docd
-from rig import Lab, docctl, namespaces, program, require, run
+from key_support import cover, cover_etc
+from rig import Lab, docctl, namespaces, program
 from rig.programs import environment
 
 
@@ -188,19 +188,6 @@ def test_oscore_never_starts_a_second_counter_for_another_user(lab, oscore_chain
     assert chain.relay.captured == []
 
 
-def cover_etc(lab):
-    """Gives this test an /etc that it can add to."""
-    layers = lab.dir / "layers"
-    layers.mkdir()
-    namespaces.empty_folder(layers)
-    lab.callback(run, "umount", "-l", layers)
-    options = f"lowerdir=/etc,upperdir={layers}/upper,workdir={layers}/work"
-    for name in ("upper", "work"):
-        (layers / name).mkdir()
-    result = run("mount", "-t", "overlay", "overlay", "-o", options, "/etc")
-    require(result.returncode == 0, f"no overlay on /etc: {result.stderr}")
-
-
 @pytest.mark.namespaces
 def test_instances_and_the_counter_of_a_stopped_daemon(lab):
     def states(folder):
@@ -208,14 +195,8 @@ def test_instances_and_the_counter_of_a_stopped_daemon(lab):
 
     link = lab.gateway("oscore", lab.dns_server(ZONE))
     query = ["query", f"@{link.uri}", "--oscore", link.oscore.device, "a.test"]
-    var_lib = lab.dir / "lib"
-    var_lib.mkdir()
-    run("mount", "--bind", var_lib, "/var/lib", check=True)
+    var_lib, etc = cover(lab, "/var/lib"), cover_etc(lab)
     namespaces.empty_folder("/run")
-    cover_etc(lab)
-    etc = Path("/etc/docd")
-    etc.mkdir(exist_ok=True)
-    namespaces.empty_folder(etc)
 
     docctl(*query, check=True)
     assert len(states(var_lib / "docd")) == 1
