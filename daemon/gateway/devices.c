@@ -42,17 +42,28 @@ static struct device *device_new(const struct oscore_key *key, uint64_t hash)
     return NULL;
 }
 
-struct device *device_get(const struct oscore_key *key)
+static uint64_t hash_of(const struct oscore_key *key)
 {
-    uint64_t hash = hash_bytes(key->context.sender_key, sizeof key->context.sender_key);
+    return hash_bytes(key->context.sender_key, sizeof key->context.sender_key);
+}
 
-    for (struct table_node *node = table_first(&devices, hash); node; node = table_next(node)) {
+struct device *device_find(const struct oscore_key *key)
+{
+    for (struct table_node *node = table_first(&devices, hash_of(key)); node;
+         node = table_next(node)) {
         struct device *device = CONTAINER_OF(node, struct device, node);
 
         if (is_same_key(&device->key.context, &key->context))
-            return device_ref(device);
+            return device;
     }
-    return device_new(key, hash);
+    return NULL;
+}
+
+struct device *device_get(const struct oscore_key *key)
+{
+    struct device *device = device_find(key);
+
+    return device ? device_ref(device) : device_new(key, hash_of(key));
 }
 
 struct device *device_get_ephemeral(const struct oscore_key *key)

@@ -33,6 +33,8 @@ struct device {
     TAILQ_HEAD(, device_waiter) waiters;
 };
 
+/* The device of this key, if it has one already. It takes no reference. */
+struct device *device_find(const struct oscore_key *key);
 /* The device of this key, which is copied if it is new. NULL when out of memory. */
 struct device *device_get(const struct oscore_key *key);
 /* For a key that EDHOC has just made, which needs neither saved state nor an Echo. */

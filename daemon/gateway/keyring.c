@@ -3,123 +3,109 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAME_MAX_LEN = 1 + DOC_OSCORE_ID_MAX + 1 + DOC_OSCORE_ID_CONTEXT_MAX };
-
-/* A kid and a kid context, as bytes that can be compared. */
-struct name {
-    uint8_t len;
-    uint8_t bytes[NAME_MAX_LEN];
-};
-
-struct entry {
-    struct table_node node;
-    struct name name;
-    bool is_alias;         /* it leaves out the key's ID Context, and holds no reference */
-    struct device *device; /* NULL for an alias that several keys would have */
-};
+#include "daemon/keys/key_file.h"
 
 struct keyring {
-    struct table table;
+    const struct oscore_keys *keys;
     const struct group_keys *groups;
     struct device *group_devices[GROUP_KEYS_MAX];
-    size_t count;
-    struct entry entries[];
+    struct device *devices[]; /* of each key; NULL until a request names it */
 };
-
-static struct name name_of(const struct doc_oscore_field *kid, const uint8_t *context, size_t len)
-{
-    struct name name;
-    struct doc_writer w = { .buf = name.bytes, .cap = sizeof name.bytes };
-
-    doc_writer_u8(&w, kid->len);
-    doc_writer_bytes(&w, kid->bytes, kid->len);
-    if (context) {
-        doc_writer_u8(&w, 0);
-        doc_writer_bytes(&w, context, len);
-    }
-    name.len = w.failed ? 0 : (uint8_t)w.len;
-    return name;
-}
-
-static struct name full_name_of(const struct doc_oscore_context *c)
-{
-    return name_of(&c->recipient_id, c->has_id_context ? c->id_context : NULL, c->id_context_len);
-}
-
-static struct entry *find(const struct keyring *keyring, const struct name *name)
-{
-    for (struct table_node *node = table_first(&keyring->table, hash_bytes(name->bytes, name->len));
-         node; node = table_next(node)) {
-        struct entry *entry = CONTAINER_OF(node, struct entry, node);
-
-        if (entry->name.len == name->len && memcmp(entry->name.bytes, name->bytes, name->len) == 0)
-            return entry;
-    }
-    return NULL;
-}
-
-static bool add(struct keyring *keyring, struct name name, struct device *device, bool is_alias)
-{
-    struct entry *entry = &keyring->entries[keyring->count++];
-
-    *entry = (struct entry){ .name = name, .is_alias = is_alias, .device = device };
-    return device && table_insert(&keyring->table, &entry->node, hash_bytes(name.bytes, name.len));
-}
-
-static bool add_alias(struct keyring *keyring, struct device *device)
-{
-    struct name name = name_of(&device->key.context.recipient_id, NULL, 0);
-    struct entry *rival = find(keyring, &name);
-
-    if (rival && rival->is_alias)
-        rival->device = NULL;
-    return rival || add(keyring, name, device, true);
-}
 
 struct keyring *keyring_new(const struct oscore_keys *keys, const struct group_keys *groups)
 {
-    size_t room = keys->count;
+    struct keyring *keyring = calloc(1, sizeof *keyring + keys->count * sizeof(struct device *));
 
+    if (!keyring)
+        return NULL;
+    keyring->keys = keys;
+    keyring->groups = groups;
     for (size_t i = 0; i < keys->count; i++)
-        room += keys->items[i].context.has_id_context;
-
-    struct keyring *keyring = calloc(1, sizeof *keyring + room * sizeof(struct entry));
-    bool ok = keyring != NULL;
-
-    for (size_t i = 0; ok && i < keys->count; i++)
-        ok = keys->items[i].flags.is_revoked || add(keyring, full_name_of(&keys->items[i].context),
-                                                    device_get(&keys->items[i]), false);
-    for (size_t i = 0, named = ok ? keyring->count : 0; ok && i < named; i++)
-        ok = add_alias(keyring, keyring->entries[i].device);
-    for (size_t i = 0; ok && i < groups->count; i++)
-        ok = (keyring->group_devices[i] = device_get(&groups->items[i].sender)) != NULL;
-    if (ok) {
-        keyring->groups = groups;
-        return keyring;
+        if (!keys->items[i].flags.is_revoked)
+            keyring->devices[i] = device_ref(device_find(&keys->items[i]));
+    for (size_t i = 0; i < groups->count; i++) {
+        if (!(keyring->group_devices[i] = device_get(&groups->items[i].sender))) {
+            keyring_free(keyring);
+            return NULL;
+        }
     }
-    keyring_free(keyring);
-    return NULL;
+    return keyring;
 }
 
 void keyring_free(struct keyring *keyring)
 {
     if (!keyring)
         return;
-    for (size_t i = 0; i < keyring->count; i++)
-        if (!keyring->entries[i].is_alias)
-            device_unref(keyring->entries[i].device);
+    for (size_t i = 0; i < keyring->keys->count; i++)
+        device_unref(keyring->devices[i]);
     for (size_t i = 0; i < GROUP_KEYS_MAX; i++)
         device_unref(keyring->group_devices[i]);
-    table_fini(&keyring->table);
     free(keyring);
 }
 
-struct device *keyring_find(const struct keyring *keyring, const struct doc_oscore_option *option)
+static int compare_id(const struct oscore_key *key, const struct doc_oscore_field *kid)
 {
-    struct name name = name_of(&option->kid, option->kid_context, option->kid_context_len);
-    const struct entry *entry = find(keyring, &name);
+    const struct doc_oscore_field *own = &key->context.recipient_id;
 
-    return entry ? entry->device : NULL;
+    return key_compare(own->bytes, own->len, kid->bytes, kid->len);
+}
+
+/* Keys are sorted by ID, and then by ID Context. Returns the first that is not before these. */
+static size_t lower_bound(const struct oscore_keys *keys, const struct doc_oscore_field *kid,
+                          const uint8_t *context, size_t context_len)
+{
+    size_t low = 0, high = keys->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct doc_oscore_context *c = &keys->items[middle].context;
+        int order = compare_id(&keys->items[middle], kid);
+
+        if (order == 0)
+            order = key_compare(c->id_context, c->id_context_len, context, context_len);
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static const struct oscore_key *find_key(const struct oscore_keys *keys,
+                                         const struct doc_oscore_field *kid, const uint8_t *context,
+                                         size_t context_len)
+{
+    size_t index = lower_bound(keys, kid, context, context_len);
+
+    if (index == keys->count)
+        return NULL;
+    const struct oscore_key *key = &keys->items[index];
+    const struct doc_oscore_context *c = &key->context;
+
+    if (compare_id(key, kid) != 0 || key->flags.is_revoked)
+        return NULL;
+    if (context)
+        return c->has_id_context &&
+                       key_compare(c->id_context, c->id_context_len, context, context_len) == 0
+                   ? key
+                   : NULL;
+    bool is_alone = index + 1 == keys->count || compare_id(key + 1, kid) != 0;
+
+    return !c->has_id_context || is_alone ? key : NULL;
+}
+
+struct device *keyring_find(struct keyring *keyring, const struct doc_oscore_option *option)
+{
+    const struct oscore_key *key =
+        find_key(keyring->keys, &option->kid, option->kid_context, option->kid_context_len);
+
+    if (!key)
+        return NULL;
+    struct device **device = &keyring->devices[key - keyring->keys->items];
+
+    if (!*device)
+        *device = device_get(key);
+    return *device;
 }
 
 struct device *keyring_find_group(const struct keyring *keyring,
@@ -134,8 +120,13 @@ struct device *keyring_find_group(const struct keyring *keyring,
 
 bool keyring_has(const struct keyring *keyring, const struct device *device)
 {
-    struct name name = full_name_of(&device->key.context);
-    const struct entry *entry = find(keyring, &name);
+    const struct doc_oscore_context *c = &device->key.context;
 
-    return device->is_ephemeral ? !device->is_retired : entry && entry->device == device;
+    if (device->is_ephemeral)
+        return !device->is_retired;
+    const struct oscore_key *key =
+        find_key(keyring->keys, &c->recipient_id, c->has_id_context ? c->id_context : NULL,
+                 c->id_context_len);
+
+    return key && keyring->devices[key - keyring->keys->items] == device;
 }

@@ -7,15 +7,15 @@
 
 struct keyring;
 
-/* Borrows the groups. NULL when out of memory. */
+/* Borrows the keys, until it is freed. NULL when out of memory. */
 struct keyring *keyring_new(const struct oscore_keys *keys, const struct group_keys *groups);
 void keyring_free(struct keyring *keyring);
 
 /*
  * Without a kid context: the key with that ID and no ID Context, or else the only key with that ID.
- * NULL if there is none.
+ * NULL if there is none, or no memory for its first use.
  */
-struct device *keyring_find(const struct keyring *keyring, const struct doc_oscore_option *option);
+struct device *keyring_find(struct keyring *keyring, const struct doc_oscore_option *option);
 /* The device that stands for the group that a deterministic request names, or NULL. */
 struct device *keyring_find_group(const struct keyring *keyring,
                                   const struct doc_oscore_option *option,

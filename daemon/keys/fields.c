@@ -46,8 +46,9 @@ static bool parse_line(struct reading *reading, char *line, struct error *error)
             return parse_value(field, &reading->values[i], text_bare_value(encoding), text,
                                error) ||
                    fail_within(error, "%s", field->name);
-        spelling_offer(&spelling, field->name);
     }
+    for (size_t i = 0; i < reading->count; i++)
+        spelling_offer(&spelling, reading->fields[i].name);
     if (spelling.best)
         return fail(error, "unknown keyword; did you mean %s?", spelling.best);
     return fail(error, "unknown keyword; is this another kind of key?");

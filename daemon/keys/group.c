@@ -50,7 +50,6 @@ static bool set_sender(struct group_key *key, const char *path, struct error *er
     memcpy(gateway->recipient_key, client->sender_key, DOC_AEAD_KEY_LEN);
     gateway->sender_id = client->recipient_id;
     gateway->recipient_id = client->sender_id;
-    key->sender.is_volatile = key_file_is_volatile(path);
     key->sender.path = strdup(path);
     return key->sender.path || fail(error, "out of memory");
 }
@@ -75,6 +74,7 @@ static bool read_file(struct key_set *set, struct text_file *file, struct error 
 
     if (!key)
         return false;
+    key->sender.is_volatile = set->is_file_volatile;
     key->values = calloc(GROUP_FIELDS, sizeof *key->values);
     if (!key->values)
         return fail(error, "out of memory");

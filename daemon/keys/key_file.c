@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "daemon/base/log.h"
 #include "daemon/system/files.h"
@@ -57,10 +56,6 @@ static bool looks_like(const struct key_kind *kind, const char *path)
 
 bool key_file_is_of(const struct key_kind *kind, bool for_upstream, const char *path)
 {
-    struct stat status;
-
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return false;
     if (key_file_is_for_other_end(kind, for_upstream, path)) {
         log_limited(LOG_NOTICE, "%s: ignored, as it is the other end's key", path);
         return false;

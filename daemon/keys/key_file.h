@@ -5,7 +5,7 @@
 #include "daemon/keys/key_set.h"
 #include "src/oscore/oscore.h"
 
-/* Whether an entry of a folder is a file of this kind, for this end. It logs near misses. */
+/* Whether a regular file in a folder is of this kind, for this end. It logs near misses. */
 bool key_file_is_of(const struct key_kind *kind, bool for_upstream, const char *path);
 bool key_file_is_for_other_end(const struct key_kind *kind, bool for_upstream, const char *path);
 

@@ -137,11 +137,26 @@ static bool load_file(struct key_set *set, const char *path, struct error *error
     return set->skips_faults && !errno_is_shortage() && key_set_skip(set, error);
 }
 
+struct folder_reading {
+    struct key_set *set;
+    bool knows_device;
+    dev_t device; /* the file system that set->is_file_volatile is about */
+};
+
 static bool load_entry(void *user, const char *path, struct error *error)
 {
-    struct key_set *set = user;
+    struct folder_reading *reading = user;
+    struct key_set *set = reading->set;
+    struct stat status = { 0 };
 
-    return !key_file_is_of(set->kind, set->for_upstream, path) || load_file(set, path, error);
+    if ((stat(path, &status) == 0 && !S_ISREG(status.st_mode)) ||
+        !key_file_is_of(set->kind, set->for_upstream, path))
+        return true;
+    if (!reading->knows_device || status.st_dev != reading->device)
+        set->is_file_volatile = key_file_is_volatile(path);
+    reading->knows_device = true;
+    reading->device = status.st_dev;
+    return load_file(set, path, error);
 }
 
 static bool load_source(struct key_set *set, const char *path, struct error *error)
@@ -151,9 +166,10 @@ static bool load_source(struct key_set *set, const char *path, struct error *err
 
     set->skips_faults = set->is_rereading || (is_folder && !set->for_upstream);
     if (is_folder)
-        return folder_each(path, load_entry, set, error);
+        return folder_each(path, load_entry, &(struct folder_reading){ .set = set }, error);
     if (set->is_rereading && exists && !S_ISREG(status.st_mode))
         return fail(error, "%s cannot be read twice", path);
+    set->is_file_volatile = key_file_is_volatile(path);
     if (!load_file(set, path, error))
         return false;
     if (key_file_is_for_other_end(set->kind, set->for_upstream, path) && !set->is_rereading)

@@ -40,12 +40,12 @@ struct key_kind {
     pointer items; /* sorted by ID; no two have the same */                                        \
     size_t count;                                                                                  \
     bool for_upstream;                                                                             \
-    bool configured;             /* something was loaded, if only an empty folder */               \
-    bool is_rereading;           /* set it to pass over every bad or missing file, in silence */   \
-    bool keeps_twins;            /* set it to keep keys with the same ID, side by side */          \
-    bool skips_faults;           /* in the source at hand */                                       \
-    const struct key_kind *kind; /* NULL until something is loaded */                              \
-    char **sources;              /* the files and folders that were named */                       \
+    bool configured;   /* something was loaded, if only an empty folder */                         \
+    bool is_rereading; /* set it to pass over every bad or missing file, in silence */             \
+    bool keeps_twins;  /* set it to keep keys with the same ID, side by side */                    \
+    bool skips_faults, is_file_volatile; /* of the file at hand */                                 \
+    const struct key_kind *kind;         /* NULL until something is loaded */                      \
+    char **sources;                      /* the files and folders that were named */               \
     size_t source_count;                                                                           \
     size_t fault_count; /* of files, or lines of PSKs, that were skipped */                        \
     char *faults[KEY_FAULTS_KEPT]

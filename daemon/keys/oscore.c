@@ -43,11 +43,11 @@ static const struct keyword *find_keyword(const char *name, struct error *error)
 {
     struct spelling spelling = { .typed = name };
 
-    for (size_t i = 0; i < COUNT_OF(keywords); i++) {
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
         if (strcasecmp(name, keywords[i].name) == 0)
             return &keywords[i];
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
         spelling_offer(&spelling, keywords[i].name);
-    }
     if (spelling.best)
         fail(error, "unknown keyword; did you mean %s?", spelling.best);
     else
@@ -147,7 +147,6 @@ static bool derive(struct oscore_key *key, const struct byte_string *strings, co
     if (status != DOC_OK)
         return fail(error, "%s: OpenSSL could not derive the keys", path);
     key->flags.is_short = strings[MASTER_SECRET].len < KEY_SECRET_LEN_ADVISED;
-    key->is_volatile = key_file_is_volatile(path);
     key->path = strdup(path);
     return key->path || fail(error, "out of memory");
 }
@@ -175,6 +174,7 @@ static bool read_file(struct key_set *set, struct text_file *file, struct error 
 
     for (size_t i = first; ok && i < keys->count; i++) {
         keys->items[i].for_upstream = keys->for_upstream;
+        keys->items[i].is_volatile = keys->is_file_volatile;
         ok = derive(&keys->items[i], strings, file->path, error);
     }
     explicit_bzero(strings, sizeof strings);

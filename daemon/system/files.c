@@ -6,12 +6,16 @@
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+enum { READ_AHEAD_AFTER_FILES = 256, READ_AHEAD_BYTES = 4096 };
 
 char *path_join(const char *folder, const char *name)
 {
@@ -87,24 +91,69 @@ static int by_name(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
+struct listing {
+    const char *folder;
+    struct dirent **entries;
+    int count;
+};
+
+/* After a reboot, to fetch many small files one by one takes four times as long. */
+static void *read_ahead(void *user)
+{
+    const struct listing *listing = user;
+    int folder = open(listing->folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder < 0)
+        return NULL;
+    for (int i = 0; i < listing->count; i++) {
+        const struct dirent *entry = listing->entries[i];
+        int fd = entry->d_type == DT_REG
+                     ? openat(folder, entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                     : -1;
+
+        if (fd < 0)
+            continue;
+        (void)posix_fadvise(fd, 0, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+        close(fd);
+    }
+    close(folder);
+    return NULL;
+}
+
+static long blocks_read(void)
+{
+    struct rusage usage;
+
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_inblock : 0;
+}
+
 bool folder_each(const char *folder,
                  bool (*visit)(void *user, const char *path, struct error *error), void *user,
                  struct error *error)
 {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, is_visible, by_name);
+    struct listing listing = { .folder = folder };
+    pthread_t reader;
     bool ok = true;
 
-    if (count < 0)
+    listing.count = scandir(folder, &listing.entries, is_visible, by_name);
+    if (listing.count < 0)
         return fail(error, "%s: %s", folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        char *path = ok ? path_join(folder, entries[i]->d_name) : NULL;
+    long blocks_before = blocks_read();
+    bool reads_ahead = false;
 
-        ok = ok && (path ? visit(user, path, error) : fail(error, "out of memory"));
+    for (int i = 0; ok && i < listing.count; i++) {
+        if (!reads_ahead && (i + 1) % READ_AHEAD_AFTER_FILES == 0 && blocks_read() > blocks_before)
+            reads_ahead = pthread_create(&reader, NULL, read_ahead, &listing) == 0;
+        char *path = path_join(folder, listing.entries[i]->d_name);
+
+        ok = path ? visit(user, path, error) : fail(error, "out of memory");
         free(path);
-        free(entries[i]);
     }
-    free(entries);
+    if (reads_ahead)
+        (void)pthread_join(reader, NULL);
+    for (int i = 0; i < listing.count; i++)
+        free(listing.entries[i]);
+    free(listing.entries);
     return ok;
 }
 
