@@ -153,6 +153,29 @@ static void judge_fallback(struct doctor *doctor, const struct module *ours,
                 other->name);
 }
 
+/* One whose names docd does not know, and so denies. */
+static bool has_own_names(const struct module *module)
+{
+    return strncmp(module->name, "mdns", 4) == 0 || strncmp(module->name, "libvirt", 7) == 0 ||
+           strcmp(module->name, "mymachines") == 0;
+}
+
+static void find_shadowed(struct doctor *doctor, const struct hosts_line *line,
+                          const struct module *ours)
+{
+    char fix[128];
+
+    for (const struct module *module = ours + 1; module < line->modules + line->count; module++) {
+        if (!(ours->returns_on & NOTFOUND) || !has_own_names(module))
+            continue;
+        text_format(fix, sizeof fix, "in " NSSWITCH ", move \"%s\" to before \"%s\"", module->name,
+                    ours->name);
+        finding(doctor, VERDICT_PROBLEM, fix,
+                "the names of \"%s\" do not resolve: no lookup gets past \"%s\"", module->name,
+                ours->name);
+    }
+}
+
 void check_nsswitch(struct doctor *doctor)
 {
     struct hosts_line line;
@@ -175,4 +198,6 @@ void check_nsswitch(struct doctor *doctor)
         judge_fallback(doctor, ours, other);
     else
         finding(doctor, VERDICT_OK, NULL, "lookups go to docd, and to no other resolver");
+    if (ours)
+        find_shadowed(doctor, &line, ours);
 }
