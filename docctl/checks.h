@@ -32,6 +32,7 @@ bool doctor_get_listener(const struct doctor *doctor, size_t index, struct uri *
 
 void check_nsswitch(struct doctor *doctor);
 void check_resolv_conf(struct doctor *doctor);
+void check_search(struct doctor *doctor);
 void check_listeners(struct doctor *doctor);
 void check_clock(struct doctor *doctor);
 void check_keys(struct doctor *doctor);

@@ -113,11 +113,11 @@ static enum exit_code run(const struct command *command)
         void (*run)(struct doctor *doctor);
         bool is_for_the_machine; /* and so not for a second instance, such as a gateway */
     } checks[] = {
-        { "daemon", check_daemon, false },       { "config", check_config, false },
-        { "nsswitch", check_nsswitch, true },    { "resolv_conf", check_resolv_conf, true },
-        { "listeners", check_listeners, false }, { "clock", check_clock, false },
-        { "keys", check_keys, false },           { "state", check_state, false },
-        { "upstreams", check_upstreams, false },
+        { "daemon", check_daemon, false },    { "config", check_config, false },
+        { "nsswitch", check_nsswitch, true }, { "resolv_conf", check_resolv_conf, true },
+        { "search", check_search, true },     { "listeners", check_listeners, false },
+        { "clock", check_clock, false },      { "keys", check_keys, false },
+        { "state", check_state, false },      { "upstreams", check_upstreams, false },
     };
     struct doctor doctor = { .as_json = command_flag(command, "--json"),
                              .config_file = instance_get()->config_file };

@@ -114,6 +114,8 @@ static enum exit_code report(const struct command *command, const struct asker *
         complain(code, "%s: there is more than can be shown", field(answer, "name"));
     if (code != EXIT_OK)
         complain(code, "%s: %s", field(answer, "name"), outcome_text(answer));
+    if (json_get(answer, "withheld"))
+        complain(code, "%s: %s", field(answer, "name"), field(answer, "withheld"));
     if (json_text_is(answer, "failure", "no_upstream"))
         print_no_upstream_advice(stderr, field(asker->status, "configFile"));
     return code;

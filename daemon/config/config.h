@@ -56,6 +56,7 @@ struct resolver_config {
     uint64_t timeout_ms, serve_stale_ms;
     uint32_t min_ttl_s;
     bool ipv4, ipv6;
+    bool private_is_local;      /* PrivateZones= */
     bool has_search, has_ndots; /* otherwise they come from resolv_conf */
     struct names search;
     struct names link_search; /* what links add to the search list; in a derived config only */

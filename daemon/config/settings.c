@@ -128,7 +128,7 @@ static bool parse_link_names(const struct value *value, struct error *error)
 static bool parse_link_domains(const struct value *value, struct error *error)
 {
     CONTAINER_OF(value->field, struct link_config, domains)->has_domains = true;
-    return value_names(value, error);
+    return value_domains(value, error);
 }
 
 static bool parse_instance(const struct value *value, struct error *error)
@@ -292,6 +292,7 @@ FILE_PARSER(parse_authorities, credentials_load_authorities)
 
 CHOICE_PARSER(parse_ttl_mode, enum ttl_mode, { "subtract", TTL_SUBTRACT },
               { "doh-like", TTL_DOH_LIKE })
+CHOICE_PARSER(parse_private_zones, bool, { "local", true }, { "forward", false })
 CHOICE_PARSER(parse_method, uint8_t, { "fetch", DOC_COAP_FETCH }, { "post", DOC_COAP_POST },
               { "get", DOC_COAP_GET })
 CHOICE_PARSER(parse_format, uint16_t, { "dns", DOC_FORMAT_DNS }, { "cbor", DOC_FORMAT_DNS_CBOR })
@@ -324,6 +325,7 @@ static const struct setting settings[] = {
     { RESOLVER("Search", parse_search, search), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },
     { RESOLVER("NDots", parse_ndots, ndots) },
     { SECTION_RESOLVER, "DNS64", parse_dns64, .offset = 0 },
+    { RESOLVER("PrivateZones", parse_private_zones, private_is_local) },
     { RESOLVER("ResolvConf", value_path, resolv_conf) },
     { RESOLVER("HostsFile", value_path, hosts_file), .flags = SETTING_KEEPS_EMPTY },
     { RESOLVER("RuntimeDirectory", value_path, runtime_directory) },
@@ -362,7 +364,7 @@ static const struct setting settings[] = {
     { UPSTREAM("Unprotected", value_bool, security.unprotected), TRAIT_COAP | TRAIT_CLEAR },
     { UPSTREAM("Address", value_addresses, addresses), .flags = SETTING_LIST },
     { SECTION_UPSTREAM, "Bootstrap", parse_bootstrap, .offset = 0, .flags = SETTING_LIST },
-    { UPSTREAM("Domains", value_names, domains), .flags = SETTING_LIST },
+    { UPSTREAM("Domains", value_domains, domains), .flags = SETTING_LIST },
     { UPSTREAM("Method", parse_method, method), TRAIT_COAP },
     { UPSTREAM("Format", parse_format, format), TRAIT_COAP },
     { UPSTREAM("Confirmable", value_bool, confirmable), TRAIT_COAP | TRAIT_UDP },

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/spelling.h"
+#include "daemon/config/names.h"
 #include "daemon/system/files.h"
 
 #define DIGITS "0123456789"
@@ -193,18 +194,47 @@ static bool parse_name(uint8_t *name, const char *text, struct error *error)
     return true;
 }
 
+static bool add_name(struct names *list, const char *text, struct error *error)
+{
+    uint8_t name[DOC_DNS_NAME_MAX] = { 0 };
+    void *items;
+
+    if (!parse_name(name, text, error) ||
+        !(items = append(list->items, &list->count, name, sizeof name, error)))
+        return false;
+    list->items = items;
+    return true;
+}
+
 bool value_names(const struct value *value, struct error *error)
+{
+    for (char *rest = value->text, *item; (item = value_next_item(&rest));)
+        if (!add_name(value->field, item, error))
+            return false;
+    return true;
+}
+
+static bool add_domain(struct names *list, const char *text, struct error *error)
+{
+    const char *bare = text + (*text == '~');
+    struct network network;
+
+    if (network_parse(&network, bare))
+        return names_add_reverse_zones(list, &network) || fail(error, "out of memory");
+    if (strchr(bare, ':') || (strchr(bare, '/') && !bare[strspn(bare, DIGITS "./")]))
+        return fail(error, "\"%s\" is not a network such as 192.168.0.0/16 or fd00::/8", text);
+    return add_name(list, text, error);
+}
+
+bool value_domains(const struct value *value, struct error *error)
 {
     struct names *list = value->field;
 
     for (char *rest = value->text, *item; (item = value_next_item(&rest));) {
-        uint8_t name[DOC_DNS_NAME_MAX] = { 0 };
-        void *items;
-
-        if (!parse_name(name, item, error) ||
-            !(items = append(list->items, &list->count, name, sizeof name, error)))
+        if (!add_domain(list, item, error))
             return false;
-        list->items = items;
+        if (list->count > CONFIG_LIST_MAX)
+            return fail(error, "the list has more than %d items", CONFIG_LIST_MAX);
     }
     return true;
 }

@@ -37,6 +37,7 @@ void address_set_missing_port(struct address *address, uint16_t port);
 value_fn value_bool;      /* bool */
 value_fn value_path;      /* char *, which it replaces; NULL for an empty value */
 value_fn value_names;     /* struct names */
+value_fn value_domains;   /* struct names, where a network stands for its reverse zones */
 value_fn value_addresses; /* struct addresses, with port 0 where none is given */
 value_fn value_networks;  /* struct networks */
 value_fn value_uris;      /* struct uris */

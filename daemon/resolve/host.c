@@ -290,12 +290,19 @@ static bool is_first_as_is(const struct host_lookup *lookup)
     return lookup->candidate == 0 && lookup->candidates.as_is_first;
 }
 
+static size_t list_end(const struct host_lookup *lookup)
+{
+    return lookup->candidates.names.count - lookup->candidates.as_is_last;
+}
+
 static enum miss_rank rank_of(const struct host_lookup *lookup, const struct part *part)
 {
     if (part->from.failure == FAILURE_NO_DOMAIN)
         return MISS_NO_UPSTREAM;
     if (is_first_as_is(lookup))
         return MISS_AS_IS_FIRST;
+    if (lookup->candidate >= list_end(lookup))
+        return MISS_OTHER;
     if (part->chain.outcome == HOST_NO_DATA)
         return MISS_NO_DATA;
     return part->chain.is_servfail ? MISS_SERVFAIL : MISS_OTHER;
@@ -342,11 +349,10 @@ static bool is_miss(const struct part *part)
 static size_t next_candidate(const struct host_lookup *lookup, const struct part *part)
 {
     size_t next = lookup->candidate + 1;
-    size_t after_list = lookup->candidates.names.count - lookup->candidates.as_is_last;
     bool ends_list =
         part->from.failure == FAILURE_SERVER && !part->chain.is_servfail && !is_first_as_is(lookup);
 
-    return ends_list && after_list > next ? after_list : next;
+    return ends_list && list_end(lookup) > next ? list_end(lookup) : next;
 }
 
 /* True if there is another candidate to ask; otherwise the lookup is over and freed. */

@@ -86,7 +86,8 @@ static size_t match_len(const struct names *domains, const uint8_t *name)
 
 struct route routes_find(const struct routes *routes, const uint8_t *name)
 {
-    struct special_zone special = special_zone_find(name, false);
+    struct special_zone special =
+        special_zone_find(name, routes->config->resolver.private_is_local);
     /* Any domain but the root overrides PrivateZones=. Other zones have to be named. */
     size_t longest = special.kind == SPECIAL_NONE      ? 1
                      : special.kind == SPECIAL_PRIVATE ? 2

@@ -1,6 +1,7 @@
 """docctl doctor, on machines made up in private namespaces."""
 
 import contextlib
+import re
 import socket
 from pathlib import Path
 
@@ -46,6 +47,8 @@ def test_nsswitch_and_resolv_conf(lab):
         ("hosts: files doc", 0, None),
         ("hosts:\tdoc [ !unavail = return UNAVAIL=return ]dns # resolve\r", 0, None),
         ("hosts: files mdns4 [NOTFOUND=return] doc [!UNAVAIL=return] dns", 0, "warning: while"),
+        ("hosts: doc [!UNAVAIL=return] mdns4_minimal", 2, 'move "mdns4_minimal" to before'),
+        ("hosts: doc mymachines", 0, None),
         ("hosts: files doc dns", 2, 'leaks to "dns", which comes after'),
         ("hosts: doc [NOTFOUND=return] dns", 2, 'leaks to "dns", which comes after'),
         ("hosts: resolve doc", 2, 'leaks to "resolve", which comes before'),
@@ -69,6 +72,16 @@ def test_nsswitch_and_resolv_conf(lab):
     result = docd.docctl("doctor", env={"LD_LIBRARY_PATH": lab.dir})
     assert "libnss_doc.so.2 cannot be loaded\n" in result.stdout
     assert "Fix: install it" in result.stdout
+
+
+def test_a_search_domain_that_docd_withholds(lab):
+    lab.enter_context(machine())
+    upstream = f"[Upstream]\nURI={lab.dns_server().uri}\n"
+    docd = lab.docd(upstream + PORT_53)
+    docd.resolv_conf.write_text("search home.arpa corp.local")
+    assert re.search("search domain corp.local.*Domains=", only(examine(docd), 0, "search"))
+    docd.reload(f"{upstream}Domains=. corp.local\n{PORT_53}")
+    assert examine(docd) == (0, {})
 
 
 def test_keys_state_clock_and_upstream(lab):

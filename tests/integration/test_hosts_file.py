@@ -11,7 +11,7 @@ import dns.rcode
 import pytest
 
 from nss_probe import stub
-from rig import addresses, run, wait_until
+from rig import Clock, addresses, run, wait_until
 
 HOSTS = """\
 # Pumps
@@ -78,11 +78,11 @@ def test_block_list_and_bounds(lab):
 class Follower:
     """A docd whose hosts file is etc/hosts in a folder that starts empty."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, **options):
         self.root = lab.dir / "root"
         self.root.mkdir()
         self.path = self.root / "etc/hosts"
-        _, self.docd, self.probe = stub(lab, resolver=f"HostsFile={self.path}")
+        _, self.docd, self.probe = stub(lab, resolver=f"HostsFile={self.path}", **options)
         self.number = 0
 
     def write(self, path):
@@ -120,11 +120,49 @@ def test_follows_every_way_of_saving(lab):
     f.sees()
     f.path.write_text("")
     f.sees(EAI_NONAME)
-    with f.path.open("a") as still_open:
-        print("192.0.2.99 pump", file=still_open, flush=True)
-        f.sees(["192.0.2.99"])
+    f.write(f.path)
+    f.sees()
     shutil.rmtree(f.path.parent)
     f.sees(EAI_NONAME)
+
+
+def test_the_old_content_holds_until_the_writer_is_done(lab):
+    clock = Clock(lab.dir)
+    f = Follower(lab, env=clock.env)
+    f.write(f.path)
+    f.sees()
+
+    def after(seconds):
+        f.docd.query("pump")  # by now it has heard of the write
+        clock.suspend(seconds)
+        f.docd.query("pump")
+        return addresses(f.docd.query("pump"))
+
+    with f.path.open("w") as file:
+        for _ in range(4):
+            print("192.0.2.50 other", file=file, flush=True)
+            assert after(4) == ["192.0.2.1"]
+        f.docd.reload()
+        assert after(1) == ["192.0.2.1"]
+        print("192.0.2.98 pump", file=file)
+    wait_until(lambda: after(0) == ["192.0.2.98"])
+    with f.path.open("w") as never_closed:
+        print("192.0.2.99 pump", file=never_closed, flush=True)
+        wait_until(lambda: after(11) == ["192.0.2.99"])
+
+
+def test_lookups_are_answered_while_a_large_file_is_read(lab):
+    _, docd, _ = serve(lab, b"192.0.2.1 pump\n")
+    ads = "".join(f"0.0.0.0 ad{i}.test\n" for i in range(400_000))
+    docd.hosts_file.write_text(f"first mistake\n{ads}192.0.2.2 pump\n")
+    docd.wait_for_log('"first" is not an IP address')  # so the reading has begun
+    assert addresses(docd.query("pump")) == ["192.0.2.1"]
+    docd.hosts_file.write_text(f"second mistake\n{ads}192.0.2.3 pump\n")
+    docd.reload()
+    wait_until(lambda: addresses(docd.query("pump")) == ["192.0.2.3"])
+    docd.hosts_file.touch()
+    wait_until(lambda: docd.log.count('"second"') >= 2)
+    docd.stop()  # in the middle of it
 
 
 def test_follows_symbolic_links(lab):

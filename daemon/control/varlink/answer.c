@@ -127,6 +127,8 @@ static void add_result(json_object *out, enum host_outcome outcome, const struct
     add_outcome(out, outcome);
     if (outcome != HOST_FOUND && outcome != HOST_NO_NAME && outcome != HOST_NO_DATA)
         add_failure(out, outcome, from);
+    if (outcome != HOST_FOUND)
+        json_add_text(out, "withheld", from->withheld);
     add_extended_error(out, from);
     if (from->failure == FAILURE_NONE)
         json_add_text(out, "source", sources[from->source]);

@@ -36,6 +36,7 @@ static const char docd_description[] =
     "  failure: ?Failure,\n"
     "  code: ?string,\n"
     "  reason: ?string,\n"
+    "  withheld: ?string,\n"
     "  extendedError: ?(code: int, name: ?string, text: string),\n"
     "  source: ?Source,\n"
     "  upstream: ?string,\n"
