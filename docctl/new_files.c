@@ -108,6 +108,16 @@ static struct new_file *append(struct new_files *files, const char *path)
     return file;
 }
 
+/* A sandbox may forbid the call even where it would change nothing. */
+static bool set_owner(int fd, struct file_access access)
+{
+    struct stat now;
+
+    return access.gid == (gid_t)-1 ||
+           (fstat(fd, &now) == 0 && now.st_uid == access.uid && now.st_gid == access.gid) ||
+           fchown(fd, access.uid, access.gid) == 0;
+}
+
 bool new_files_add(struct new_files *files, const char *path, const char *text,
                    struct file_access access, struct error *error)
 {
@@ -121,7 +131,7 @@ bool new_files_add(struct new_files *files, const char *path, const char *text,
         file->temporary[0] = '\0';
         return fail_on(path, error);
     }
-    bool ok = access.gid == (gid_t)-1 || fchown(fd, access.uid, access.gid) == 0 ||
+    bool ok = set_owner(fd, access) ||
               fail(error, "cannot give %s to group %u: %s", path, access.gid, strerror(errno));
 
     (void)fchmod(fd, access.mode); /* whatever the umask; FAT has no modes */

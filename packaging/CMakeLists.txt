@@ -3,7 +3,7 @@ set(DOCD_UNIT_DIR lib/systemd/system CACHE STRING "Where systemd units go")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS systemd/service-common)
 file(READ systemd/service-common common)
-foreach(unit docd.service docd@.service)
+foreach(unit docd.service docd@.service docd-keygen.service)
   configure_file(systemd/${unit}.in ${unit} @ONLY)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${unit} DESTINATION ${DOCD_UNIT_DIR})
 endforeach()

@@ -162,6 +162,16 @@ static const struct doc_credential *find_device(void *user, struct doc_span kid)
     return claim->key ? &claim->key->credential : NULL;
 }
 
+/* So that the operator can tell when an old key may be retired. */
+static void note_gateway_key(const struct claim *claim, const struct doc_edhoc *handshake)
+{
+    struct doc_span id = edhoc_keys_own(claim->keys, &handshake->peer_id).credential->kid;
+    struct account *account = account_of_key(claim->key->path);
+
+    if (account)
+        account->gateway_key = id.len == 1 ? id.bytes[0] : 0;
+}
+
 /*
  * A session that its initiator has failed stays, without its secrets, to give a retry the same
  * error. Anyone can send a message_3 that does not decrypt, so that changes nothing (RFC 9528
@@ -178,8 +188,10 @@ static enum doc_edhoc_result finish(struct gateway *gateway, const struct inboun
     if (claim.is_made)
         session->handshake = trial;
     explicit_bzero(&trial, sizeof trial);
-    if (result == DOC_EDHOC_OK)
+    if (result == DOC_EDHOC_OK) {
+        note_gateway_key(&claim, &session->handshake);
         result = doc_edhoc_write_4(&session->handshake, &w);
+    }
     if (result == DOC_EDHOC_OK && !sessions_establish(&gateway->sessions, session, claim.key))
         result = DOC_EDHOC_FAILED;
     if (claim.is_made)

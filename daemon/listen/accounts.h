@@ -16,6 +16,7 @@ struct account {
     struct address address; /* of its last request */
     bool has_key_file;      /* or had one; a certificate's account has none */
     bool is_revoked;        /* as of the last listing */
+    uint8_t gateway_key;    /* the ID of ours in its last EDHOC handshake, or 0 */
     uint64_t heard_ms;      /* 0 for never */
     uint64_t queries, refusals, bytes_received, bytes_sent;
     char name[];

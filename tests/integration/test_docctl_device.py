@@ -170,6 +170,8 @@ def test_rotation_has_no_outage(lab):
     assert resolves(moved, 1)
     site.docctl("device", "add", "new", check=True)
     assert site.serves(site.outbox / "new.device.edhoc")
+    used = {d["name"]: d["gatewayKey"] for d in objects(site.docctl("devices", "--json"))}
+    assert used == {"kept": 2, "late": 1, "new": 2}
 
     site.docctl("gateway-key", "retire", check=True)
     assert not any(old_secret.encode() in text for text in contents(site.folder).values())

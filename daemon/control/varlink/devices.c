@@ -5,10 +5,18 @@
 
 enum { DEVICES_PER_PAGE = 500 };
 
-static void note_key(struct account *account)
+static void note_keys(const struct security *security, const struct key_set *set)
 {
-    if (account)
-        account->is_revoked = false;
+    for (size_t i = 0; i < set->count; i++) {
+        if (key_set_flags(set, i)->is_revoked)
+            continue;
+        struct account *account = set == &security->psk.set
+                                      ? account_of_peer(security->psk.items[i].identity, true)
+                                      : account_of_key(key_set_path(set, i));
+
+        if (account)
+            account->is_revoked = false;
+    }
 }
 
 /* Silent devices get their accounts only now, so that a large fleet starts without them. */
@@ -21,14 +29,8 @@ static void match_accounts_with_keys(const struct config *config)
     for (size_t i = 0; i < config->listener_count; i++) {
         const struct security *security = &config->listeners[i].security;
 
-        for (size_t k = 0; k < security->oscore.count; k++)
-            note_key(account_of_key(security->oscore.items[k].path));
-        for (size_t k = 0; k < security->edhoc.count; k++)
-            note_key(account_of_key(security->edhoc.items[k].path));
-        for (size_t k = 0; k < security->group.count; k++)
-            note_key(account_of_key(security->group.items[k].sender.path));
-        for (size_t k = 0; k < security->psk.count; k++)
-            note_key(account_of_peer(security->psk.items[k].identity, true));
+        for (size_t kind = 0; kind < SECURITY_SETS; kind++)
+            note_keys(security, security_set(security, kind));
     }
 }
 
@@ -46,6 +48,8 @@ static json_object *describe_device(const struct account *account)
     json_add_int(out, "bytesReceived", account->bytes_received);
     json_add_int(out, "bytesSent", account->bytes_sent);
     json_add_int(out, "refusals", account->refusals);
+    if (account->gateway_key)
+        json_add_int(out, "gatewayKey", account->gateway_key);
     json_add_bool(out, "revoked", account->is_revoked);
     return out;
 }

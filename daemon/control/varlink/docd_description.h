@@ -74,6 +74,7 @@ static const char docd_description[] =
     "  bytesReceived: int,\n"
     "  bytesSent: int,\n"
     "  refusals: int,\n"
+    "  gatewayKey: ?int,\n"
     "  revoked: bool\n"
     ")\n"
     "\n"
