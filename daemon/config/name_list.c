@@ -223,6 +223,8 @@ static bool read_lines(struct name_list *list, enum name_list_kind kind, struct 
         return fail(error,
                     "%s:%u: this is no list of domains; expected one a line, or hosts format",
                     file->path, first_skipped);
+    if (used == 0)
+        log_line(LOG_WARNING, "%s holds no names yet", file->path);
     if (skipped > 0)
         log_line(LOG_WARNING,
                  "%s:%u: skipped this line and %u more: not a whole domain in ASCII (xn--)",

@@ -7,7 +7,7 @@
 enum { RETRY_GAP_MIN_MS = 40 };
 
 /* What a 5.03 takes of the bytes that one request lets us send to an unverified address. */
-enum { NOTICE_REQUEST_BYTES = 8 };
+enum { NOTICE_REQUEST_BYTES = 12 };
 
 /* Equal for the calls of one client that would get the same response. */
 static uint64_t key_of(const struct call *call)
@@ -62,8 +62,13 @@ static bool absorb_declared(struct call *retry, uint64_t key)
             first = c;
     if (!first)
         return false;
-    follow(first, retry);
-    call_tell_to_wait(retry, DOC_COAP_UNAVAILABLE, 0);
+    if (first->rate_hold.verdict == RATE_STALL) {
+        call_refuse_for_rate(retry, &first->rate_hold);
+        call_finish(first, NULL, 0);
+    } else {
+        follow(first, retry);
+        call_tell_to_wait(retry, DOC_COAP_UNAVAILABLE, rate_hold_wait_s(&first->rate_hold));
+    }
     return true;
 }
 
