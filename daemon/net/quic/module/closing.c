@@ -84,7 +84,7 @@ static void close_for_own_reason(struct quic_connection *c, int result)
         fail(&c->why, "the connection failed: %s", ngtcp2_strerror(result));
 }
 
-void connection_fail(struct quic_connection *c, int result)
+void connection_abort(struct quic_connection *c, int result)
 {
     if (c->is_closed)
         return;

@@ -133,7 +133,7 @@ void connection_flush(struct quic_connection *c, bool ping)
     ngtcp2_conn_set_keep_alive_timeout(c->conn, UINT64_MAX);
     c->held_packets = 0;
     if (result != 0)
-        connection_fail(c, result);
+        connection_abort(c, result);
     else
         set_timer(c);
 }
@@ -149,7 +149,7 @@ void connection_wake(struct quic_connection *c)
 static void settle(struct quic_connection *c, int result)
 {
     if (result != 0)
-        connection_fail(c, result);
+        connection_abort(c, result);
     c->busy = true;
     messages_deliver(c);
     c->busy = false;

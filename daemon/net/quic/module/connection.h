@@ -151,7 +151,7 @@ void output_trace(struct quic_connection *c, bool sent, const uint8_t *datagram,
 
 void connection_close(struct quic_connection *c, enum doq_error code, const char *why);
 /* After an error from ngtcp2. */
-void connection_fail(struct quic_connection *c, int result);
+void connection_abort(struct quic_connection *c, int result);
 /* Gives the owner the last event. */
 void connection_report_end(struct quic_connection *c);
 const char *doq_error_text(uint64_t code);
