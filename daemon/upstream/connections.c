@@ -245,7 +245,7 @@ static void note_life(struct connection *c)
     struct connections *m = c->owner;
     bool is_news = m->current != c || m->is_down;
 
-    c->was_refused = m->is_down = false;
+    c->was_refused = c->is_owed = m->is_down = false;
     m->addresses_failed = 0;
     choose(m, c, false);
     come_up(m);
@@ -320,7 +320,7 @@ void connection_sent(struct connection *c, bool is_retry)
 {
     struct connections *m = c->owner;
 
-    c->has_sent = true;
+    c->has_sent = c->is_owed = true;
     c->is_blocked = false;
     if (c == m->current && is_open(c))
         watch_silence(m, is_retry ? m->vouched_until_ms : 0);
@@ -367,7 +367,7 @@ static void give_up_address(struct connections *m, enum failure failure, const c
     if (++m->addresses_failed < bootstrap_count(m->bootstrap))
         return;
     if (!m->is_down)
-        begin_outage(m, failure == FAILURE_TIMEOUT ? m->silent_since_ms : now_ms());
+        begin_outage(m, now_ms() - (failure == FAILURE_TIMEOUT ? pacing_silence_ms(m->pacing) : 0));
     m->failure = failure;
     m->upstream->state = UPSTREAM_DOWN;
     /* Where finding that out has cost next to nothing, the next request may find out anew. */
@@ -376,6 +376,13 @@ static void give_up_address(struct connections *m, enum failure failure, const c
     } else if (m->outage.probed_ms == 0 && failure != FAILURE_TIMEOUT) {
         outage_probed(&m->outage, now_ms());
     }
+}
+
+/* The request that the timer was set for may have had its answer since. */
+static bool is_reply_due(const struct connections *m, const struct connection *c)
+{
+    return !is_proven(c) || is_in_handshake(c) || c->is_owed || c->is_blocked || m->is_awaited ||
+           m->pings > 0;
 }
 
 static bool may_ping(const struct connections *m)
@@ -396,7 +403,7 @@ static void on_silence(void *user)
     struct error why = { "the handshake does not finish" };
     enum failure failure = c->was_refused ? FAILURE_KEY_REFUSED : FAILURE_TIMEOUT;
 
-    if (!is_open(c))
+    if (!is_open(c) || !is_reply_due(m, c))
         return;
     if (m->pings == 0)
         m->events->silent(m);

@@ -37,6 +37,7 @@ struct connection {
     TAILQ_ENTRY(connection) entry;
     uint64_t opened_ms, first_heard_ms; /* the latter is 0 until then */
     bool has_sent, has_answered, was_refused, is_blocked;
+    bool is_owed;         /* something has been sent since the server was last heard */
     enum failure failure; /* why it ended; FAILURE_NONE if that is no news */
     struct error why;
 };
