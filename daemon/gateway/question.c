@@ -66,6 +66,13 @@ void question_ask(const struct question *question, const struct gateway *gateway
     client_lookup_start(lookup, gateway->resolver, query, &question->types);
 }
 
+static bool is_one_record(const uint8_t *msg)
+{
+    const uint8_t *counts = msg + 6; /* of the three sections of records */
+
+    return doc_load_u16(counts) + doc_load_u16(counts + 2) + doc_load_u16(counts + 4) == 1;
+}
+
 /* scratch and out each hold DOC_DNS_MESSAGE_MAX bytes. */
 static size_t write_classic(const struct question *question, const struct answer *answer,
                             uint8_t *scratch, uint8_t *out)
@@ -74,6 +81,10 @@ static size_t write_classic(const struct question *question, const struct answer
 
     if (!answer)
         return client_query_reply(&question->dns, NULL, out, DOC_DNS_MESSAGE_MAX);
+
+    /* Most answers have one address, and sorting would be a tenth of the work. */
+    if (is_one_record(answer->message))
+        return client_query_reply(&question->dns, answer, out, DOC_DNS_MESSAGE_MAX);
 
     size_t len = doc_representation_sort(answer->message, answer->len, set, COUNT_OF(set), scratch,
                                          DOC_DNS_MESSAGE_MAX);

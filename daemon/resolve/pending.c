@@ -16,6 +16,7 @@ struct lookup {
     struct pending_query *pending;
     struct lookup **handle;
     struct query query;
+    struct quota *quota;
     struct quota_holder holder;
     uint64_t stale_ms, deadline_ms;
 };
@@ -60,7 +61,7 @@ void lookup_cancel(struct lookup **handle)
         return;
     *handle = NULL;
     TAILQ_REMOVE(&lookup->pending->lookups, lookup, link);
-    quota_release(&lookup->pending->resolver->quota, lookup->holder);
+    quota_release(lookup->quota, lookup->holder);
     free(lookup);
 }
 
@@ -464,7 +465,7 @@ static void pending_join(struct pending_query *pending, struct lookup *lookup, b
     lookup->stale_ms = has_stale ? now + STALE_WAIT_MS : NEVER;
     lookup->deadline_ms = now + time_limit_ms(pending, lookup->query.for_device);
     TAILQ_INSERT_TAIL(&pending->lookups, lookup, link);
-    quota_take(&pending->resolver->quota, lookup->holder);
+    quota_take(lookup->quota, lookup->holder);
     *lookup->handle = lookup;
     if (!has_stale)
         attempts_hurry(&pending->attempts);
@@ -482,8 +483,11 @@ bool pending_ask(struct resolver *resolver, const struct pending_request *reques
     struct quota_holder holder = quota_holder(query->client, query->client_port);
     struct pending_query *pending = pending_find(resolver, request->key);
     bool is_new = !pending;
+    bool device_joins = query->for_device && !is_new;
+    struct quota *quota = device_joins ? &resolver->joined_quota : &resolver->quota;
 
-    if (!quota_allows(&resolver->quota, holder, is_new ? 2 : 1))
+    if (!quota_allows(quota, device_joins ? QUOTA_JOINED_UNITS : QUOTA_UNITS, holder,
+                      is_new ? 2 : 1))
         return false;
 
     struct lookup *lookup = malloc(sizeof *lookup);
@@ -494,7 +498,8 @@ bool pending_ask(struct resolver *resolver, const struct pending_request *reques
         free(lookup);
         return false;
     }
-    *lookup = (struct lookup){ .handle = handle, .query = *query, .holder = holder };
+    *lookup =
+        (struct lookup){ .handle = handle, .query = *query, .quota = quota, .holder = holder };
     pending_join(pending, lookup, request->has_stale);
     if (is_new) {
         pending_advance(pending);
@@ -509,7 +514,8 @@ void pending_refresh(struct resolver *resolver, const struct pending_request *re
 {
     struct quota_holder holder = quota_holder(request->query->client, request->query->client_port);
 
-    if (pending_find(resolver, request->key) || !quota_allows(&resolver->quota, holder, 1))
+    if (pending_find(resolver, request->key) ||
+        !quota_allows(&resolver->quota, QUOTA_UNITS, holder, 1))
         return;
 
     struct pending_query *pending = pending_new(resolver, request, holder);

@@ -11,13 +11,14 @@ struct quota_holder quota_holder(uint64_t client, uint16_t port)
     };
 }
 
-bool quota_allows(const struct quota *quota, struct quota_holder holder, unsigned units)
+bool quota_allows(const struct quota *quota, unsigned size, struct quota_holder holder,
+                  unsigned units)
 {
     unsigned claimed = quota->used + units + quota->by_client[holder.client_slot];
 
     if (holder.has_port)
         claimed += quota->by_port[holder.port_slot];
-    return claimed <= QUOTA_UNITS;
+    return claimed <= size;
 }
 
 void quota_take(struct quota *quota, struct quota_holder holder)

@@ -19,7 +19,7 @@ struct resolver {
     struct failure_cache failures;
     struct table pending_by_key;
     LIST_HEAD(, pending_query) pending;
-    struct quota quota;
+    struct quota quota, joined_quota;
     struct observers *observers;
     LIST_HEAD(, resolver_subscriber) subscribers;
     uint32_t shuffle_state;

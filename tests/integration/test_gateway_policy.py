@@ -74,6 +74,15 @@ def test_lists_hold_for_their_own_listener_and_for_cached_answers(lab):
     assert replies[-1].authority[0].ttl == replies[-1].authority[0][0].minimum == 300
 
 
+def test_second_type_of_a_query_is_no_way_around_the_list(lab):
+    server = lab.dns_server(f"{ZONE}\npixel.ads.test. 300 AAAA 2001:db8::66")
+    gateway = lab.gateway("unprotected", server, listen=f"BlockNames={list_file(lab, 'ads.test')}")
+    also_aaaa = dns.edns.GenericOption(20, (28).to_bytes(2))  # RFC 10029
+    for name in ("pixel.ads.test", "cloak.good.test"):
+        request = fetch("", payload=query(name, use_edns=0, options=[also_aaaa]))
+        assert is_blocked(answer(Client(lab, gateway.port).ask(request)))
+
+
 def test_empty_list_allows_nothing(lab):
     listen = f"AllowNames={list_file(lab, '# none yet')}"
     gateway = lab.gateway("unprotected", lab.dns_server(ZONE), listen=listen)

@@ -1,12 +1,13 @@
 """The gateway knows a retry for what it is: one slot, and one answer."""
 
+import json
 import time
 
 import pytest
 from aiocoap import CON, EMPTY, NON
 
 from coap_client import Client, Context, answer, fetch
-from rig import addresses
+from rig import addresses, oscore_pair
 
 DECLARED = {"no_response": 0}
 GAP_S = 0.05  # the least that a stub waits before a retry
@@ -15,11 +16,11 @@ GAP_S = 0.05  # the least that a stub waits before a retry
 class Slow:
     """A gateway whose DNS answers slow.test only when told to."""
 
-    def __init__(self, lab, mode):
+    def __init__(self, lab, mode, listen=""):
         self.lab = lab
         self.dns = lab.dns_server("slow.test. 0 A 192.0.2.1\nok.test. 0 A 192.0.2.2")
         self.dns.handler = lambda q: None if q.name == "slow.test" else self.dns.answer(q)
-        self.gateway = lab.gateway(mode, self.dns, resolver="Timeout=60s")
+        self.gateway = lab.gateway(mode, self.dns, listen=listen, resolver="Timeout=60s")
         self.client = self.connect(self.gateway.oscore and Context(self.gateway.oscore))
         if self.gateway.oscore:
             self.client.recover()
@@ -126,6 +127,23 @@ def test_another_client_or_another_block_size_is_no_retry(lab):
     assert slow.send(b"c", block2=(0, False, 4), **DECLARED) == []
     assert slow.release() == [b"a", b"c"]
     assert other.receive().token == b"b"
+
+
+def test_more_devices_than_slots_may_wait_for_one_dead_name(lab):
+    """Ten keys stand in for 5,000: requests through a proxy are never taken for retries."""
+    pairs = [oscore_pair(lab.dir / "keys", f"d{i}", bytes([i + 2])) for i in range(10)]
+    slow = Slow(lab, "oscore", f"OSCORE={lab.dir / 'keys'}")
+    for pair in pairs:
+        device = slow.connect(Context(pair))
+        device.recover()
+        for number in range(500):
+            device.send(fetch("slow.test"), mtype=NON, outer={"hop_limit": 9})
+            if number % 50 == 49 and device.drain():
+                # Keys whose IDs collide share their 512 requests.
+                break
+    assert addresses(answer(slow.client.ask(fetch("ok.test")))) == ["192.0.2.2"]
+    counts = json.loads(slow.gateway.docd.docctl("statistics", "--json").stdout)
+    assert counts["dropped"]["lookups"] == 0
 
 
 @pytest.mark.parametrize("options", [DECLARED, {}], ids=["declared", "undeclared"])

@@ -6,7 +6,7 @@ static unsigned take_all(struct quota *quota, struct quota_holder holder)
 {
     unsigned count = 0;
 
-    for (; quota_allows(quota, holder, 1); count++)
+    for (; quota_allows(quota, QUOTA_UNITS, holder, 1); count++)
         quota_take(quota, holder);
     return count;
 }
