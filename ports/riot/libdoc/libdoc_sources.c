@@ -1,0 +1,2 @@
+/* RIOT compiles only what lies in a module's folder. */
+#include <doc/libdoc.c>
