@@ -1,11 +1,6 @@
-MEMORY {
-    flash (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-    ram (rw) : ORIGIN = 0x20000000, LENGTH = 64K
-}
-
 SECTIONS {
     .text : {
-        KEEP(*(.vectors))
+        KEEP(*(.start))
         /* Kept together, so that QEMU can count the instructions that run here. */
         library_start = .;
         *libdoc.a:*(.text*)
@@ -13,22 +8,25 @@ SECTIONS {
         *(.text.mem*)
         *mem*.o(.text)
         library_end = .;
-        *(.text* .rodata*)
+        *(.text* .rodata* .srodata*)
     } > flash
 
     .data : ALIGN(4) {
         data_start = .;
-        *(.data*)
+        *(.data* .sdata*)
         data_end = .;
     } > ram AT > flash
     data_image = LOADADDR(.data);
 
     .bss : ALIGN(4) {
         bss_start = .;
-        *(.bss* COMMON)
+        *(.bss* .sbss* COMMON)
         . = ALIGN(4);
         bss_end = .;
     } > ram
-    stack_top = ORIGIN(ram) + LENGTH(ram);
+
+    /* In no section, so that nothing clears it. */
+    board_retained = ORIGIN(ram) + LENGTH(ram) - 16;
+    stack_top = board_retained;
 }
 ENTRY(board_start)

@@ -6,7 +6,7 @@ const char *console_word(char word[CONSOLE_WORD_MAX])
 {
     size_t len = 0;
 
-    for (int c; (c = board_get(BOARD_CONSOLE, UINT64_MAX)) > ' ' || len == 0;)
+    for (int c; (c = board_console_get()) > ' ' || len == 0;)
         if (c > ' ' && len < CONSOLE_WORD_MAX - 1)
             word[len++] = (char)c;
     word[len] = '\0';
@@ -26,7 +26,7 @@ uint32_t console_number(void)
 void console_print(const char *text)
 {
     while (*text)
-        board_put(BOARD_CONSOLE, (uint8_t)*text++);
+        board_console_put(*text++);
 }
 
 void console_print_number(const char *before, uint32_t number)
@@ -37,13 +37,12 @@ void console_print_number(const char *before, uint32_t number)
     while (number / unit >= 10)
         unit *= 10;
     for (; unit > 0; unit /= 10)
-        board_put(BOARD_CONSOLE, (uint8_t)('0' + number / unit % 10));
+        board_console_put((char)('0' + number / unit % 10));
 }
 
 void console_print_hex(const char *before, const uint8_t *bytes, size_t len)
 {
     console_print(before);
     for (size_t i = 0; i < 2 * len; i++)
-        board_put(BOARD_CONSOLE,
-                  (uint8_t) "0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15]);
+        board_console_put("0123456789abcdef"[bytes[i / 2] >> (i % 2 ? 0 : 4) & 15]);
 }

@@ -1,9 +1,10 @@
 /*
- * Firmware that resolves the names typed on its console, under OSCORE.
+ * Firmware that resolves the names typed on its console, under OSCORE or with EDHOC.
  *
- *   resolve TYPE NAME   such as "resolve 28 example.org"
+ *   host NAME           its IPv6 and IPv4 addresses
+ *   resolve TYPE NAME   such as "resolve 16 example.org"
  *   cbor 0|1, cache 0|1, block BYTES, ack MS, timeout MS, path PATH, origin HOST PORT
- *   reset
+ *   reset               as waking from deep sleep does
  *
  * Each command ends with a line that gives an enum doc_status and the most stack used so far.
  */
@@ -11,13 +12,33 @@
 #include <string.h>
 
 #include "board.h"
+#include "chip.h"
 #include "console.h"
 #include "key.h"
 #include "slip.h"
 
+/* Anyone can send a refusal, so this reports it and lets the lookup go on. */
+static bool on_refusal(void *user, enum doc_status cause)
+{
+    (void)user;
+    console_print_number("refused ", cause);
+    console_print("\r\n");
+    return false;
+}
+
+#ifdef WITH_EDHOC
+static struct doc_edhoc_state edhoc_state;
+#endif
 static struct doc_config config = {
     .port = { .random = board_random, .load = board_load, .save = board_save },
+#ifdef WITH_EDHOC
+    .edhoc_key = &sensor_key,
+    .edhoc_state = &edhoc_state,
+#else
     .key = &sensor_key,
+    .retained = &board_retained,
+#endif
+    .on_refusal = on_refusal,
     .block_size = 256, /* so that every response fits slip.c's buffer */
 };
 static const struct doc_link link = {
@@ -26,21 +47,37 @@ static const struct doc_link link = {
     .receive = slip_receive,
 };
 static struct doc_client client;
+static uint8_t buffer[512];
+
+static void print_record(uint32_t ttl, const uint8_t *data, size_t len)
+{
+    console_print_number("record ttl ", ttl);
+    console_print_hex(" data ", data, len);
+    console_print("\r\n");
+}
+
+static enum doc_status resolve_host(const char *name)
+{
+    static struct doc_address addresses[8];
+    size_t count = sizeof addresses / sizeof addresses[0];
+    enum doc_status status = doc_resolve_host(&client, &link, name, DOC_IPV4 | DOC_IPV6, buffer,
+                                              sizeof buffer, addresses, &count);
+
+    for (size_t i = 0; i < count; i++)
+        print_record(addresses[i].ttl, addresses[i].bytes, addresses[i].len);
+    return status;
+}
 
 static enum doc_status resolve(const char *name, uint16_t type)
 {
-    static uint8_t buffer[512];
     static uint8_t data[512];
     static struct doc_answer answer;
     struct doc_record record;
     enum doc_status status =
         doc_resolve(&client, &link, name, type, buffer, sizeof buffer, &answer);
 
-    while (doc_answer_next(&answer, data, sizeof data, &record) == DOC_OK) {
-        console_print_number("record ttl ", record.ttl);
-        console_print_hex(" data ", data, record.len);
-        console_print("\r\n");
-    }
+    while (doc_answer_next(&answer, data, sizeof data, &record) == DOC_OK)
+        print_record(record.ttl, data, record.len);
     return status;
 }
 
@@ -78,7 +115,9 @@ static enum doc_status obey_command(void)
     const char *command = console_word(word);
 
     if (strcmp(command, "reset") == 0)
-        board_reset();
+        chip_reset();
+    if (strcmp(command, "host") == 0)
+        return resolve_host(console_word(word));
     if (strcmp(command, "resolve") != 0)
         return configure(command);
     uint16_t type = (uint16_t)console_number();

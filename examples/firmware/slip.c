@@ -1,6 +1,6 @@
 #include "slip.h"
 
-#include "board.h"
+#include "chip.h"
 
 enum { END = 0xc0, ESCAPE = 0xdb, ESCAPED_END = 0xdc, ESCAPED_ESCAPE = 0xdd };
 
@@ -12,17 +12,17 @@ static bool escaped;
 void slip_send(void *user, const uint8_t *datagram, size_t len)
 {
     (void)user;
-    board_put(BOARD_NETWORK, END);
+    chip_uart_put(END);
     for (size_t i = 0; i < len; i++) {
         uint8_t byte = datagram[i];
 
         if (byte == END || byte == ESCAPE) {
-            board_put(BOARD_NETWORK, ESCAPE);
+            chip_uart_put(ESCAPE);
             byte = byte == END ? ESCAPED_END : ESCAPED_ESCAPE;
         }
-        board_put(BOARD_NETWORK, byte);
+        chip_uart_put(byte);
     }
-    board_put(BOARD_NETWORK, END);
+    chip_uart_put(END);
 }
 
 static void take(uint8_t byte)
@@ -39,13 +39,14 @@ static void take(uint8_t byte)
 
 size_t slip_receive(void *user, uint32_t wait_ms, uint8_t **datagram)
 {
-    uint64_t deadline_ms = board_now_ms(user) + wait_ms;
-    int byte;
+    uint32_t start_ms = chip_uptime_ms();
 
-    while ((byte = board_get(BOARD_NETWORK, deadline_ms)) != END) {
-        if (byte < 0)
+    (void)user;
+    for (int byte; (byte = chip_uart_get()) != END;) {
+        if (byte >= 0)
+            take((uint8_t)byte);
+        if (chip_uptime_ms() - start_ms >= wait_ms)
             return 0;
-        take((uint8_t)byte);
     }
     size_t len = frame_len;
     frame_len = 0;

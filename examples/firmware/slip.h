@@ -1,4 +1,4 @@
-/* Datagrams over the network UART, framed as in RFC 1055. A frame is one CoAP message. */
+/* Datagrams over the UART, framed as in RFC 1055. A frame is one CoAP message. */
 #ifndef SLIP_H
 #define SLIP_H
 

@@ -1,13 +1,15 @@
-"""The device client does EDHOC through PSA, on the host, against a real docd."""
+"""The device client does EDHOC through PSA, on the host and on a Cortex-M3, against a real docd."""
 
 import itertools
+import shlex
 import subprocess
 
 import pytest
-from board import STATUSES, cmake_build
+from board import STATUSES, Board, Firmware, cmake_build, toolchain
+from sources import debian_source
 
 from curve_support import ZONE
-from rig import ROOT, Lab, keygen, run
+from rig import ROOT, Lab, free_port, keygen, run
 
 CHECKED = "-fsanitize=address,undefined"
 
@@ -60,6 +62,44 @@ def test_lookups_repair_and_renewal(lab):
     numbers = itertools.count()  # message_2 is lost, and then the answer
     relay.tamper = lambda d: d.data if d.up or next(numbers) not in (0, 2) else None
     assert tell("name6.test")[0] == ["192.0.2.6"]
+
+
+def build_example(folder):
+    """The example with Mbed TLS. Its settings are those of one version, so that is Debian 12's."""
+    mbedtls, ours = debian_source("mbedtls", "bookworm"), ROOT / "tests/firmware/mbedtls"
+    shared = ["-mcpu=cortex-m3", "-mthumb", "--specs=nano.specs", f"-isystem{mbedtls}/include"]
+    shared.append(f"-DMBEDTLS_CONFIG_FILE=<{ours}/config.h>")
+    names = "aes bignum ccm cipher cipher_wrap constant_time ecdh ecp ecp_curves md platform_util"
+    sources = [mbedtls / f"library/{name}.c" for name in (*names.split(), "sha256")]
+    sources += [*mbedtls.glob("library/psa_crypto*.c"), ours / "platform.c"]
+    flags = ["-Os", "-ffunction-sections", "-fdata-sections", f"-I{ROOT}/examples/firmware"]
+    flags += [f"-I{ROOT}/include", "-nostdlib", "-r", "-o", folder / "mbedtls.o"]
+    options = [toolchain("cortex-m3"), "-DDOC_CRYPTO=psa", "-DDOC_WITH_EDHOC=ON"]
+    run("arm-none-eabi-gcc", *shared, *flags, *sources, check=True)
+    options += [f"-DDOC_PSA_LIBRARY={folder}/mbedtls.o", f"-DKEY_HEADER={folder}/sensor.device.h"]
+    options += [
+        f"-DCMAKE_C_FLAGS={shlex.join(shared)}",
+        "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--gc-sections",
+    ]
+    cmake_build(ROOT / "examples/firmware", folder / "build", *options)
+    return Firmware(folder / "build/example.elf", None, "cortex-m3", stack_budget=3200)
+
+
+def test_on_a_cortex_m3(lab):
+    """Prints the figures of docs/firmware.md when run with -s."""
+    keys, port = keygen("edhoc", lab.dir, "sensor", "--c-header"), free_port()
+    listen = f"[Listen]\nURI=coap://127.0.0.1:{port}/\nEDHOC={keys.gateway}"
+    gateway = lab.docd(f"{listen}\n[Upstream]\nURI={lab.dns_server(ZONE).uri}")
+    firmware, relay = build_example(lab.dir), lab.relay(port)
+    board = Board(lab, firmware, relay.port)
+    assert board.host("name1.test").records == ["192.0.2.1"]
+    gateway.restart()
+    assert board.resolve("name2.test").records == ["192.0.2.2"]
+    assert sum(b".well-known" in data for data in set(relay.up)) >= 2
+    assert not (lab.dir / "slot0").exists()
+    print(f"stack: {board.stack_used} bytes")
+    library = next(lab.dir.rglob("libdoc.a"))
+    print(run("arm-none-eabi-size", firmware.elf, library, check=True).stdout)
 
 
 def test_a_library_without_edhoc_says_so(lab):

@@ -1,4 +1,4 @@
-"""The example on an emulated Cortex-M3, against a docd gateway and against aiocoap."""
+"""The example on emulated chips, against a docd gateway and against aiocoap."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import pytest
 from board import Board, build_example
 
 from peers import AiocoapServer
-from rig import Lab, free_port, require_program, run, wait_until
+from rig import Lab, free_port, keygen, require_program, run, wait_until
 from rig.nonces import ciphertexts_by_nonce
 
 MANY = sorted(f"2001:db8::{i}" for i in range(1, 11))
@@ -25,6 +25,7 @@ ZONE = "\n".join(
     ]
 )
 A = ["192.0.2.1"]
+BOTH = [*A, "2001:db8::1"]
 
 
 @pytest.fixture(scope="session")
@@ -105,6 +106,87 @@ def test_lookups(any_site):
     too_large = board.resolve("huge.test", "AAAA")
     assert (too_large.status, too_large.records) == ("NO_SPACE", [])
     assert not any(b"\x04test" in d.data or b"dtest" in d.data for d in any_site.relay.captured)
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m0plus", "rv32"])
+def test_other_chips(lab, cpu):
+    site = Site(lab, build_example(cpu))
+    board = site.board
+    for cbor in (0, 1):
+        board.configure(cbor=cbor, cache=cbor, ack=100, block=64)
+        site.relay.loss = 0.2
+        assert board.host("www.test").records == BOTH
+        assert board.resolve("many.test", "AAAA").records == MANY
+        assert board.resolve("_coap._udp.test", "SRV").records == ["1 2 5683 a.test."]
+        assert board.host("none.test").status == "NO_NAME"
+        board.type("reset")
+        assert board.result().status == "OK"
+    assert any(datagram.lost for datagram in site.relay.captured)
+    print(f"stack on {cpu}: {board.stack_used} bytes")
+
+
+def test_host(any_site):
+    board = any_site.board
+    any_site.dns.add("huge.test. 300 A 192.0.2.1")
+    for block in (256, 0):
+        board.configure(block=block)
+        found = board.host("www.test")
+        assert found.records == BOTH
+        assert all(100 < ttl <= 200 for ttl in found.ttls)
+        assert board.host("none.test").status == "NO_NAME"
+        assert board.host("_coap._udp.test").status == "NO_DATA"
+        many, huge = board.host("many.test").records, board.host("huge.test").records
+        assert len(set(many)) == 8 and set(many) < set(MANY)
+        assert len(set(huge)) == 8 and huge[0] == A[0]
+
+
+@pytest.mark.parametrize("cbor", [0, 1])
+def test_both_families_take_one_exchange(site, cbor):
+    site.board.configure(cbor=cbor)
+    site.board.resolve("a")  # takes the Echo
+    for name, status in (
+        ("a.test", "OK"),
+        ("none.test", "NO_NAME"),
+        ("_coap._udp.test", "NO_DATA"),
+    ):
+        site.relay.captured.clear()
+        assert site.board.host(name).status == status
+        assert len({data for data in site.relay.up if len(data) > 4}) == 1
+        assert not cbor or status == "OK" or len(last_message(site.relay.down)) < 40
+
+
+def test_waking_from_sleep_writes_no_slot(site):
+    assert site.board.resolve("a.test").records == A
+    slots = [site.board.dir / name for name in ("slot0", "slot1")]
+    saved = [slot.read_bytes() for slot in slots]
+    for _ in range(3):
+        site.board.type("reset")
+        assert site.board.result().status == "OK"
+        assert site.board.resolve("a.test").records == A
+    assert [slot.read_bytes() for slot in slots] == saved
+
+
+def test_a_refused_key_is_named_while_the_lookup_goes_on(lab, site):
+    config = site.server.config
+    other = keygen("oscore", lab.dir / "other").gateway
+    site.server.reload(re.sub("OSCORE=.*", f"OSCORE={other}", config))
+    site.board.configure(ack=200)
+    site.board.start("a.test")
+    assert site.board.refusal() == "KEY_REFUSED"
+    site.server.reload(config)
+    assert site.board.result().records == A
+
+
+def test_erased_slots_are_named(site):
+    for _ in range(3):
+        assert site.board.resolve("a.test").records == A
+    site.board.power_off()
+    for name in ("slot0", "slot1"):
+        (site.board.dir / name).unlink()
+    site.relay.captured.clear()  # this does repeat nonces, which is why the manual forbids it
+    site.board.power_on()
+    site.board.start("a.test")
+    assert site.board.refusal() == "SEQUENCE_REFUSED"
 
 
 def test_blocks_both_ways(any_site):
@@ -266,4 +348,11 @@ def test_cost_of_a_lookup(lab, firmware):
     classic = measure("classic")
     site.board.configure(cbor=1)
     assert sum(measure("cbor")) < sum(classic)
+    print(f"stack: {site.board.stack_used} bytes")
+    site.dns.add(f"{name}. 300 A 192.0.2.1")
+    for cbor in (0, 1):
+        site.board.configure(cbor=cbor)
+        assert site.board.host(name).records == BOTH
+        sizes = len(last_message(site.relay.up)), len(last_message(site.relay.down))
+        print(f"both families, cbor {cbor}: datagrams of {sizes} bytes")
     print(f"stack: {site.board.stack_used} bytes")
