@@ -17,6 +17,7 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "include/": (),
     "src/": CORE,
     "nss/": CORE,
+    "ports/": (),
     "daemon/base/": CORE,
     "daemon/format/": BASE,
     "daemon/text/": BASE,
@@ -58,6 +59,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
 
 def may_include_own(file: str, layer: str, header: str) -> bool:
     header = posixpath.normpath(header)
+    if layer == "ports/":  # they are copied into other projects, so a header goes by its name alone
+        return "/" not in header
     if layer == "src/" and header.startswith("src/host/"):
         return file.startswith("src/host/")
     return header.startswith((layer, *LAYERS[layer]))
