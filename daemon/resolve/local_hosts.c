@@ -5,20 +5,19 @@
 
 #include "daemon/base/log.h"
 
-enum { REPORTS_MAX = 10, QUOTE_MAX = 80 };
+enum { REPORTS_MAX = 10, QUOTE_MAX = 80, TEXT_PER_BUCKET = 128 };
 
-/* Block lists have 100,000 names and more, so this is smaller than a table_node and its owner. */
+/* Block lists have a million names, and are held twice while they are read again. */
 struct key {
     uint32_t hash, line_pos;
-    uint32_t next; /* in its bucket, counted from 1 */
 };
 
 struct hosts {
     char *storage;
     struct doc_text text;
-    struct key *keys;
-    uint32_t *buckets; /* as many as there are keys */
-    size_t key_count;
+    struct key *keys; /* bucket after bucket, each in the file's order */
+    size_t key_count, bucket_count;
+    uint32_t bucket_ends[];
 };
 
 /* The file is scanned twice: to count and report, and then, with room for the keys, to fill it. */
@@ -50,11 +49,10 @@ static void report(struct scan *scan, struct doc_text word, const char *mistake)
 
 static void add_key(struct hosts *hosts, uint32_t hash, struct doc_text line)
 {
+    uint32_t place = hosts->bucket_ends[hash % hosts->bucket_count]++;
+
     if (hosts->keys)
-        hosts->keys[hosts->key_count] = (struct key){
-            .hash = hash,
-            .line_pos = (uint32_t)(line.at - hosts->text.at),
-        };
+        hosts->keys[place] = (struct key){ hash, (uint32_t)(line.at - hosts->text.at) };
     hosts->key_count++;
 }
 
@@ -85,7 +83,7 @@ static void scan_line(struct scan *scan, struct doc_text text)
         report(scan, first, "has no name after it; skipping the line");
     while (doc_hosts_next_name(&line.names, &name)) {
         if (doc_host_name_is_valid(name))
-            add_key(scan->hosts, scan->hosts->keys ? hash_name(name) : 0, text);
+            add_key(scan->hosts, hash_name(name), text);
         else
             report(scan, name, "is not a host name; skipping it");
     }
@@ -114,24 +112,26 @@ static bool build_index(struct hosts *hosts, const char *path)
     if (hosts->key_count == 0)
         return true;
     hosts->keys = calloc(hosts->key_count, sizeof *hosts->keys);
-    hosts->buckets = calloc(hosts->key_count, sizeof *hosts->buckets);
-    if (!hosts->keys || !hosts->buckets)
+    if (!hosts->keys)
         return false;
-    scan_file(hosts, path);
 
-    /* Backwards, so that each bucket lists its lines in the file's order. */
-    for (size_t i = hosts->key_count; i > 0; i--) {
-        uint32_t *bucket = &hosts->buckets[hosts->keys[i - 1].hash % hosts->key_count];
+    /* Each bucket's count becomes its start, which the second scan moves on to its end. */
+    uint32_t start = 0;
 
-        hosts->keys[i - 1].next = *bucket;
-        *bucket = (uint32_t)i;
+    for (size_t i = 0; i < hosts->bucket_count; i++) {
+        uint32_t count = hosts->bucket_ends[i];
+
+        hosts->bucket_ends[i] = start;
+        start += count;
     }
+    scan_file(hosts, path);
     return true;
 }
 
 struct hosts *hosts_new(const char *path, char *text, size_t len)
 {
-    struct hosts *hosts = calloc(1, sizeof *hosts);
+    size_t bucket_count = len / TEXT_PER_BUCKET + 1;
+    struct hosts *hosts = calloc(1, sizeof *hosts + bucket_count * sizeof hosts->bucket_ends[0]);
 
     if (!hosts) {
         free(text);
@@ -139,6 +139,7 @@ struct hosts *hosts_new(const char *path, char *text, size_t len)
     }
     /* The first call draws the hash's key, and is made by the first read, on the loop. */
     hash_bytes("", 0);
+    hosts->bucket_count = bucket_count;
     hosts->storage = text;
     hosts->text = doc_text_clean(text, len);
     if (build_index(hosts, path))
@@ -153,7 +154,6 @@ void hosts_free(struct hosts *hosts)
         return;
     free(hosts->storage);
     free(hosts->keys);
-    free(hosts->buckets);
     free(hosts);
 }
 
@@ -166,9 +166,11 @@ void hosts_offer(const struct hosts *hosts, struct doc_host_local *local)
     if (local->request->kind == DOC_HOST_BY_NAME)
         asked = doc_host_name_without_root(asked);
     uint32_t hash = (uint32_t)hash_bytes(asked.at, asked.len);
+    size_t bucket = hash % hosts->bucket_count;
 
-    for (uint32_t i = hosts->buckets[hash % hosts->key_count]; i; i = hosts->keys[i - 1].next) {
-        const struct key *key = &hosts->keys[i - 1];
+    for (size_t i = bucket ? hosts->bucket_ends[bucket - 1] : 0; i < hosts->bucket_ends[bucket];
+         i++) {
+        const struct key *key = &hosts->keys[i];
         struct doc_text rest = { hosts->text.at + key->line_pos, hosts->text.len - key->line_pos };
         struct doc_text line;
 
