@@ -51,8 +51,9 @@ def test_a_psk_that_clients_can_do_without_gets_a_warning(tmp_path, more, warns)
     assert ("docd.conf:3: with Certificate= and no CA=" in result.stderr) == warns
 
 
-def test_the_shipped_file_sets_nothing():
-    assert not re.search(r"^[^#\n]", SHIPPED.read_text(), re.MULTILINE)
+def test_the_shipped_file_sets_private_zones_alone():
+    lines = re.findall(r"^[^#\n].*", SHIPPED.read_text(), re.MULTILINE)
+    assert lines == ["[Resolver]", "PrivateZones=local"]
     assert docd("--check", "-c", SHIPPED).returncode == 0
 
 

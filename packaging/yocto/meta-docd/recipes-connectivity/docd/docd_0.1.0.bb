@@ -54,6 +54,7 @@ FILES:libnss-doc += "${datadir}/libnss-doc ${libdir}/libnss_doc.so.2"
 
 RDEPENDS:${PN}-quic = "${PN}"
 RDEPENDS:libnss-doc = "${PN} base-files"
+RDEPENDS:${PN}:append:libc-glibc = " glibc-gconv-utf-16"
 RRECOMMENDS:${PN} += "libnss-doc ${@bb.utils.contains('PACKAGECONFIG', 'quic', '${PN}-quic', '', d)}"
 
 CONFFILES:${PN} = "${sysconfdir}/docd/docd.conf"
