@@ -344,6 +344,7 @@ bool local_names_answer(struct local_names *local, const struct doc_dns_question
     struct doc_host_item item;
     struct doc_host_local found = {
         .request = &request,
+        .for_dns = true,
         .for_device = for_device,
         .record = { .buf = buf, .cap = sizeof buf },
     };

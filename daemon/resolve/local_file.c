@@ -71,7 +71,7 @@ static char *read_all(int fd, size_t len_max, size_t *len)
 
 static char *to_utf8(char *utf16, size_t *len)
 {
-    char *text = malloc(2 * *len);
+    char *text = malloc(2 * *len + 1);
 
     if (text && !doc_text_from_utf16(text, utf16, len)) {
         free(text);
@@ -312,7 +312,7 @@ static void on_inotify(void *user, uint32_t ready)
         check(file);
     } else {
         mark_path(file); /* to hear of the writer of a new file */
-        if (!timer_is_set(&file->settle) || events != IN_CREATE)
+        if (!timer_is_set(&file->settle) || (events & IN_CLOSE_WRITE))
             timer_after(&file->settle, SETTLE_MS);
     }
 }

@@ -160,7 +160,7 @@ static void find_gateways(struct gateways *gateways)
 static void print_outbound(FILE *out, const struct address *gateway)
 {
     int fd = socket(gateway->sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct address source;
+    struct address source = { 0 };
     socklen_t len = sizeof source;
 
     if (fd < 0)

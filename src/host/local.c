@@ -144,7 +144,7 @@ bool doc_host_local_offer(struct doc_host_local *local, struct doc_text text)
         add_names(local, line.names);
         return false;
     }
-    if (local->request->address_len == 4)
+    if (local->request->address_len == 4 && !local->for_dns)
         narrow_to_ipv4(&line);
     if (doc_host_request_wants(local->request, line.address_len)) {
         struct doc_host_item item = { .address_len = line.address_len, .address = line.address };

@@ -26,13 +26,14 @@ bool doc_hosts_line_read(struct doc_hosts_line *line, struct doc_text text);
 /* Takes the next word, without a last dot. The caller checks that it is a host name. */
 bool doc_hosts_next_name(struct doc_text *names, struct doc_text *name);
 
-/* Set the first four members and zero the rest. The record needs room for one name and address. */
+/* Zero the counts. The record needs room for one name and address. */
 struct doc_host_local {
     const struct doc_host_request *request;
     const char *own_name;
     bool for_device; /* never tie own_name to a loopback address */
     struct doc_writer record;
     size_t line_count, name_count; /* from the hosts file */
+    bool for_dns;                  /* an IPv6 line never answers for IPv4 */
 };
 
 /* Whether it asks for "localhost" itself, which no file can change. */

@@ -13,7 +13,7 @@ static struct piece answer(const struct doc_host_request *request, const struct 
                            struct doc_text text)
 {
     static uint8_t buf[DOC_HOSTS_RECORD_MAX];
-    struct doc_host_local local = { request, "own", false, { buf, sizeof buf, 0, false }, 0, 0 };
+    struct doc_host_local local = { request, "own", .record = { buf, sizeof buf, 0, false } };
 
     if (hosts)
         hosts_offer(hosts, &local);

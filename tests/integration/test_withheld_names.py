@@ -30,10 +30,11 @@ def test_a_hosts_line_hides_only_addresses(lab):
     example.org. 60 DS {DS}
     """
     server, docd, _ = stub(lab, records, start=False)
-    docd.hosts_file.write_text("127.0.1.1 example.org\n192.0.2.9 only.here printer.local\n")
+    docd.hosts_file.write_text("127.0.1.1 example.org\n192.0.2.9 only.here printer.local\n::1 six")
     docd.start()
     assert addresses(docd.query("example.org")) == ["127.0.1.1"]
     assert docd.query("example.org", "AAAA").answer == []
+    assert docd.query("six").answer == []
     for rdtype in "MX", "TXT", "DS":
         assert [s.rdtype.name for s in docd.query("example.org", rdtype).answer] == [rdtype]
     docd.query("example.org", "SOA")

@@ -104,7 +104,7 @@ static void one_name_takes_a_bounded_number_of_lines_and_aliases(void **state)
 {
     static uint8_t buf[DOC_HOSTS_RECORD_MAX];
     struct doc_host_request request = request_for("web", 0);
-    struct doc_host_local local = { &request, "own", false, { buf, sizeof buf, 0, false }, 0, 0 };
+    struct doc_host_local local = { &request, "own", .record = { buf, sizeof buf, 0, false } };
     struct doc_host_record record;
 
     (void)state;
