@@ -22,6 +22,8 @@ enum { CONFIG_UPSTREAMS_MAX = 32, CONFIG_LISTENERS_MAX = 32, CONFIG_LIST_MAX = 1
 
 enum { CONFIG_LINKS_MAX = 32 };
 
+enum { CONFIG_ADDRESSES_MAX = 100 };
+
 enum ttl_mode { TTL_SUBTRACT, TTL_DOH_LIKE };
 
 /* Lower case, in wire form. */
@@ -81,6 +83,9 @@ struct listen_config {
     struct name_list allow_names, block_names;
     struct rate rate_limit; /* zeroed for none */
     struct uris proxy_to;
+    bool flatten;
+    unsigned max_addresses; /* 0 for no limit */
+    uint16_t block_size;    /* 0 if not set */
     bool datagrams;
     enum ttl_mode ttl_mode;
 };

@@ -307,6 +307,11 @@ static bool parse_block_size(const struct value *value, struct error *error)
     return true;
 }
 
+static bool parse_max_addresses(const struct value *value, struct error *error)
+{
+    return value_number(value->text, 1, CONFIG_ADDRESSES_MAX, value->field, error);
+}
+
 #define RESOLVER(key, parse, field)                                                                \
     SECTION_RESOLVER, key, parse, .offset = offsetof(struct resolver_config, field)
 #define LISTEN(key, parse, field)                                                                  \
@@ -350,6 +355,9 @@ static const struct setting settings[] = {
     { LISTEN("RateLimit", parse_rate_limit, rate_limit), TRAIT_IP },
     { LISTEN("ProxyTo", value_uris, proxy_to), TRAIT_COAP, SETTING_LIST },
     { LISTEN("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
+    { LISTEN("Flatten", value_bool, flatten), TRAIT_IP },
+    { LISTEN("MaxAddresses", parse_max_addresses, max_addresses), TRAIT_IP },
+    { LISTEN("BlockSize", parse_block_size, block_size), TRAIT_COAP },
     { LISTEN("Datagrams", value_bool, datagrams), TRAIT_QUIC },
 
     { UPSTREAM("URI", parse_upstream_uri, uri), .flags = SETTING_EARLY | SETTING_ONCE },

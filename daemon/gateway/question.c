@@ -60,7 +60,8 @@ void question_ask(const struct question *question, const struct gateway *gateway
                   const struct client *client, const struct query *query,
                   struct client_lookup *lookup)
 {
-    (void)client;
+    lookup->trim = client_trim(gateway->listener.config, client->group ? NULL : client->account,
+                               &client->peer.udp.remote);
     lookup->trim.short_soa = true;
     lookup->room = DOC_DNS_MESSAGE_MAX - REPLY_RESERVE;
     client_lookup_start(lookup, gateway->resolver, query, &question->types);

@@ -215,6 +215,7 @@ void resource_serve(struct call *call, struct doc_request *request)
     else if (!refusal)
         refusal = resource_is_discovery(request) ? doc_links_check(request) : DOC_COAP_NOT_FOUND;
     call->selection = doc_selection_of(request);
+    doc_selection_limit_blocks(&call->selection, call->gateway->listener.config->block_size);
     call->retry.is_declared = !call->client.group && declares_retry(request);
     if (refusal)
         call_refuse(call, refusal, NULL);

@@ -8,6 +8,8 @@
 #include "daemon/format/edns.h"
 #include "src/hash/siphash.h"
 
+_Static_assert((int)CONFIG_ADDRESSES_MAX <= (int)TRIM_ADDRESSES_MAX, "any setting must work");
+
 /* The lookup of one type. */
 struct part {
     struct several *several;
@@ -51,6 +53,26 @@ size_t client_types_confirm(const struct client_types *types, const struct qtype
     if (types->form != TYPES_IN_OPTION)
         return len;
     return mqtype_add_option(reply, len, cap, MQTYPE_RESPONSE, answered);
+}
+
+/* The key is fixed, so that a device keeps its addresses across restarts and instances. */
+static uint64_t seed_of(const struct account *account, const struct address *from)
+{
+    static const uint8_t key[DOC_SIPHASH_KEY_LEN] = { 0 };
+    uint8_t address[ADDRESS_KEY_LEN];
+
+    if (account)
+        return doc_siphash(key, account->name, strlen(account->name));
+    address_key(from, address);
+    return doc_siphash(key, address, sizeof(struct in6_addr));
+}
+
+struct trim client_trim(const struct listen_config *config, const struct account *account,
+                        const struct address *from)
+{
+    return (struct trim){ .flatten = config->flatten,
+                          .max_addresses = config->max_addresses,
+                          .seed = config->max_addresses > 0 ? seed_of(account, from) : 0 };
 }
 
 /* The message is valid until the next call. */

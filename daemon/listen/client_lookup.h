@@ -41,6 +41,10 @@ struct client_types client_types_read(struct client_query *client, const uint8_t
 size_t client_types_confirm(const struct client_types *types, const struct qtypes *answered,
                             uint8_t *reply, size_t len, size_t cap);
 
+/* What a listener's settings leave out for a client, which need not have an account. */
+struct trim client_trim(const struct listen_config *config, const struct account *account,
+                        const struct address *from);
+
 /* As resolver_ask. The answer's question is of the first type in `answered`. */
 void client_lookup_start(struct client_lookup *lookup, struct resolver *resolver,
                          const struct query *query, const struct client_types *types);

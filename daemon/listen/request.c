@@ -140,6 +140,8 @@ static void ask(struct dns_request *request)
     query.listener = &request->endpoint->listener->config;
     query.on_answer = on_answer;
     query.user = request;
+    request->lookup.trim = client_trim(request->endpoint->listener->config, request->origin.account,
+                                       &request->origin.peer.remote);
     if (request->types.asked.count > 1)
         request->lookup.room = room_for_reply(request) - opt_len_of(request);
     client_lookup_start(&request->lookup, request->endpoint->resolver, &query, &request->types);

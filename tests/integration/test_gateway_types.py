@@ -11,7 +11,7 @@ import dns.rrset
 import pytest
 
 import rig
-from coap_client import CBOR, DNS, Client, answer, fetch, many_records
+from coap_client import CBOR, DNS, Client, Context, answer, fetch, many_records
 from rig import addresses
 
 MQTYPE_QUERY, MQTYPE_RESPONSE, A, TXT, AAAA = 20, 21, 1, 16, 28
@@ -175,6 +175,59 @@ def test_one_family_does_not_spoil_the_other(lab, trouble):
     assert cbor_pair(client, "both.test")[0] == [0x8180, ["both", "test", A], [[0, V4]]]
     riot = addresses(answer(client.ask(two_questions("both.test"))))
     assert riot == ["2001:db8::6" if trouble == "other alias" else "192.0.2.1"]
+
+
+def test_flatten(lab):
+    client = Client(
+        lab, lab.gateway("unprotected", lab.dns_server(RECORDS), listen="Flatten=yes").port
+    )
+    body, max_age = cbor_pair(client, "alias.test")
+    assert body == [0x8180, [[0, V4], [0, AAAA, V6]]] and 0 < max_age <= 40
+    denial = answer(client.ask(fetch("alias4.test", "AAAA")))
+    assert (denial.answer, denial.authority[0].name.to_text()) == ([], "alias4.test.")
+    assert kinds(answer(client.ask(fetch("dead.test"))).answer) == ["CNAME"]
+    assert kinds(answer(client.ask(fetch("alias.test", "TXT"))).answer) == ["CNAME", "TXT"]
+    signed = ask_types(client, "alias.test", AAAA, want_dnssec=True)
+    assert kinds(signed.answer) == ["CNAME", "RRSIG", "A", "RRSIG", "AAAA"]
+
+
+def test_trimming_on_port_53(lab):
+    server, port = lab.dns_server(RECORDS + "all.test. 300 CNAME many.test."), rig.free_port()
+    listen = f"[Listen]\nURI=dns://127.0.0.1:{port}\nFlatten=yes\nMaxAddresses=2"
+    docd = lab.docd(f"{listen}\n[Upstream]\nURI={server.uri}", dns_listener=False)
+    docd.dns_port = port
+    replies = [docd.query("all.test", "AAAA") for _ in range(5)]
+    assert [(r.name.to_text(), len(r)) for r in replies[0].answer] == [("all.test.", 2)]
+    assert len({tuple(addresses(reply)) for reply in replies}) == 1
+
+
+def test_max_addresses_are_stable_for_a_device_and_spread_over_many(lab):
+    keys = [rig.oscore_pair(lab.dir / "keys", f"d{i}", bytes([i + 1])) for i in range(6)]
+    contexts, port = [Context(pair) for pair in keys], rig.free_port()
+    docd = lab.docd(
+        f"[Listen]\nURI=coap://127.0.0.1:{port}\nOSCORE={lab.dir / 'keys'}\nMaxAddresses=2\n"
+        f"[Upstream]\nURI={lab.dns_server(RECORDS).uri}"
+    )
+
+    def choices():
+        clients = [Client(lab, port, context) for context in contexts]
+        for client in clients:
+            client.recover()
+        return [addresses(answer(client.ask(fetch("many.test", "AAAA")))) for client in clients]
+
+    first = choices()
+    assert {len(chosen) for chosen in first} == {2}
+    assert len({address for chosen in first for address in chosen}) > 6
+    docd.restart()
+    assert choices() == first
+
+
+def test_block_size_is_for_clients_that_name_none(lab):
+    gateway = lab.gateway("unprotected", lab.dns_server(RECORDS), listen="BlockSize=32")
+    client = Client(lab, gateway.port)
+    assert client.ask(fetch("many.test", "AAAA")).opt.block2 == (0, True, 1)
+    assert client.ask(fetch("many.test", "AAAA", block2=(0, False, 4))).opt.block2 == (0, True, 4)
+    assert len(lab.docd(gateway.upstream()).getent("ahosts", "many.test").addresses) == 40
 
 
 def test_etag_holds_when_only_ttls_and_serials_change(lab):
