@@ -47,6 +47,7 @@ COUNTER(FAILURE_HITS, EVENTS, "failureCacheHits", "Not asked again after a failu
 COUNTER(DELAYED_LOOKUPS, EVENTS, "delayedLookups", "Lookups delayed by RateLimit=")
 COUNTER(RETRIES, EVENTS, "retries", "Retries of pending lookups")
 COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
+COUNTER(PAIRED, EVENTS, "pairedAnswers", "Answers with both families")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
 COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")
 

@@ -5,7 +5,8 @@
 #include "daemon/base/log.h"
 
 enum {
-    NEWS_GRACE_MS = 1000, /* for a notification that is on its way as the answer expires */
+    /* A gateway's resolver renews an answer only once it has expired, and is polled each second. */
+    NEWS_GRACE_MS = 3000,
     RETRY_MIN_MS = 1000,
     RETRY_MAX_MS = 5 * 60 * 1000,
 };
@@ -18,7 +19,8 @@ struct observer {
     struct timer timer;
     uint64_t asked_ms; /* NEVER once that request has had a reply */
     uint64_t retry_ms;
-    uint64_t digest; /* of the last answer, or 0 */
+    bool is_updating; /* the open request registers again only to name a new ETag */
+    uint64_t digest;  /* of the last answer, or 0 */
 };
 
 struct observers {
@@ -77,7 +79,11 @@ static void on_reply(void *user, const struct upstream_reply *reply)
     struct clean_answer clean = { .verdict = VERDICT_UNUSABLE };
     /* The server dropped a registration that had held, so changes would go unseen until expiry. */
     bool was_dropped = !reply->more && observer->asked_ms == NEVER;
+    /* A notification can only confirm an ETag of the registration (RFC 7641 section 3.3.2). */
+    bool has_new_etag =
+        reply->more && reply->etag.len > 0 && !reply->revalidated && !observer->is_updating;
 
+    observer->is_updating = false;
     observer->asked_ms = NEVER;
     if (!reply->more)
         observer->request = NULL;
@@ -93,7 +99,8 @@ static void on_reply(void *user, const struct upstream_reply *reply)
     uint64_t grace_ms = reply->more ? NEWS_GRACE_MS + observer->server->upstream->rtt_ms : 0;
 
     observer->retry_ms = RETRY_MIN_MS;
-    timer_after(&observer->timer, (uint64_t)clean.ttl_s * 1000 + grace_ms);
+    observer->is_updating = has_new_etag;
+    timer_after(&observer->timer, has_new_etag ? 0 : (uint64_t)clean.ttl_s * 1000 + grace_ms);
 }
 
 static void on_timer(void *user)

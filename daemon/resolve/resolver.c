@@ -19,7 +19,9 @@ void resolver_store(struct resolver *resolver, const struct cache_key *key,
     /* A revalidation would not repeat the error, and so make a stale answer look fresh. */
     if (item.ede_code != 0)
         item.etag.len = 0;
-    if (lifetime_s(resolver, answer->ttl_s, false) > 0 && item.ede_code != EDE_STALE_NXDOMAIN)
+    /* An answer in its last second has TTL 0. It is never used, but can still be revalidated. */
+    if ((lifetime_s(resolver, answer->ttl_s, false) > 0 || item.etag.len > 0) &&
+        item.ede_code != EDE_STALE_NXDOMAIN)
         cache_store(&resolver->cache, key, &item, now_ms());
     else
         cache_remove(&resolver->cache, key);

@@ -37,6 +37,7 @@ void upstream_free(struct upstream *upstream)
         return;
     struct config *config = upstream->config->owner;
 
+    pairing_fini(&upstream->pairing);
     upstream->ops->free(upstream);
     config_unref(config);
 }
@@ -44,19 +45,25 @@ void upstream_free(struct upstream *upstream)
 struct upstream_request *upstream_start(struct upstream *upstream,
                                         const struct upstream_query *query, struct error *error)
 {
-    struct upstream_request *request = upstream->ops->start(upstream, query, error);
+    struct upstream_request *request = pairs_start(upstream, query);
 
-    if (request)
-        request->upstream = upstream;
+    if (!request && (request = upstream->ops->start(upstream, query, error)))
+        *request = (struct upstream_request){ .upstream = upstream };
     return request;
 }
 
 void upstream_cancel(struct upstream_request *request)
 {
-    request->upstream->ops->cancel(request);
+    if (request->is_paired)
+        pairs_cancel(request);
+    else
+        request->upstream->ops->cancel(request);
 }
 
 void upstream_hurry(struct upstream_request *request)
 {
-    request->upstream->ops->hurry(request);
+    if (request->is_paired)
+        pairs_hurry(request);
+    else
+        request->upstream->ops->hurry(request);
 }

@@ -6,6 +6,7 @@
 #include "daemon/base/traffic.h"
 #include "daemon/config/config.h"
 #include "daemon/upstream/fair_queue.h"
+#include "daemon/upstream/pairs.h"
 
 /* Means something to the upstream that made it, and is kept with the cached answer. */
 struct etag {
@@ -35,6 +36,7 @@ struct upstream_query {
     size_t cached_len;
     struct etag etag;
     bool observe;     /* ask for changes too, where the transport can */
+    bool is_final;    /* to be sent as it is, and not joined with the other family's */
     struct flow flow; /* who asks */
     void (*on_reply)(void *user, const struct upstream_reply *reply);
     trace_fn *on_trace; /* or NULL */
@@ -68,11 +70,13 @@ struct upstream {
     struct error last_error;   /* empty if there has been none */
     enum failure last_failure; /* its code */
     uint64_t last_error_ms;
+    struct pairing pairing;
 };
 
 /* The first member of each transport's own request. */
 struct upstream_request {
     struct upstream *upstream;
+    bool is_paired; /* it is not the transport's, but one of pairs.c */
 };
 
 /* Chooses the transport by the URI's scheme, and holds a reference to the config. Sends nothing. */

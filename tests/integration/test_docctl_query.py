@@ -173,7 +173,7 @@ def test_oscore_shares_the_counter_of_a_running_daemon(lab, oscore_chain):
     # The OSCORE option is the first: its head, a flag byte, the Partial IV and the key ID.
     options = [request[4 + (request[0] & 15) :] for request in chain.relay.up]
     numbers = [int.from_bytes(option[2 : 2 + (option[1] & 7)]) for option in options]
-    assert len(set(numbers)) == len(numbers) >= 8
+    assert len(set(numbers)) == len(numbers) >= 4  # one exchange for both families
 
 
 def test_oscore_never_starts_a_second_counter_for_another_user(lab, oscore_chain):

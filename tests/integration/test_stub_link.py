@@ -292,7 +292,7 @@ def test_blocks_through_our_gateway(lab, size, data_format):
 
 def test_classic_nxdomain_does_not_turn_cbor_off(lab):
     chain = lab.chain("unprotected", lab.dns_server(ZONE), upstream="Format=cbor")
-    assert chain.stub.query("nowhere.test").rcode() == dns.rcode.NXDOMAIN
+    assert chain.stub.query("nowhere.test", "SOA").rcode() == dns.rcode.NXDOMAIN
     assert aiocoap.Message.decode(chain.relay.down[-1]).opt.content_format == 553
     assert addresses(chain.stub.query("a.test")) == ["192.0.2.1"]
     assert aiocoap.Message.decode(chain.relay.down[-1]).opt.content_format == 53

@@ -63,7 +63,8 @@ static void reply_slowly(void *user, const struct upstream_reply *reply)
 
 static struct upstream_request *ask(struct upstream *upstream)
 {
-    struct upstream_query query = { question, sizeof question - 1, .on_reply = reply_slowly };
+    struct upstream_query query = { question, sizeof question - 1, .is_final = true,
+                                    .on_reply = reply_slowly };
     struct error error;
 
     return upstream_start(upstream, &query, &error);

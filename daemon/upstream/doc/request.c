@@ -4,9 +4,9 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/format/dns_cbor.h"
 #include "daemon/upstream/doc/answer.h"
 #include "daemon/upstream/doc/doc.h"
+#include "src/dns/message.h"
 
 enum {
     QUERY_MAX = 512,
@@ -83,7 +83,7 @@ static void begin_exchange(struct doc_upstream_request *r, bool observe)
         return;
     if (x->endpoint->method == DOC_COAP_GET) {
         x->request_format = DOC_FORMAT_DNS_CBOR;
-    } else if (dns_cbor_encode_query(r->bytes, r->query_len, &cbor)) {
+    } else if (doc_query_to_cbor(r->bytes, r->query_len, &cbor)) {
         x->request_format = DOC_FORMAT_DNS_CBOR;
         x->request = cbor.buf;
         x->request_len = cbor.len;
