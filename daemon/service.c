@@ -11,6 +11,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
 #include "daemon/listen/accounts.h"
+#include "daemon/listen/rate_limit.h"
 #include "daemon/system/activation.h"
 #include "daemon/system/privileges.h"
 
@@ -306,6 +307,7 @@ void service_stop(struct service *service)
     retire(&daemon->current, &(struct generation){ 0 });
     if (service->resolver)
         resolver_free(service->resolver);
+    rate_limits_free();
     accounts_free();
     free(daemon);
 }

@@ -90,3 +90,8 @@ void rate_hold_end(struct rate_hold *hold)
     hold->timer = (struct timer){ 0 };
     hold_count--;
 }
+
+void rate_limits_free(void)
+{
+    rate_table_fini(&buckets);
+}

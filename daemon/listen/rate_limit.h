@@ -38,4 +38,7 @@ uint32_t rate_hold_wait_s(const struct rate_hold *hold);
 /* Call it when the hold resumes, or when the request ends. */
 void rate_hold_end(struct rate_hold *hold);
 
+/* Forgets what every device has used. */
+void rate_limits_free(void);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/listen/accounts.h"
+#include "daemon/listen/rate_limit.h"
 #include "tests/fuzz/fake.h"
 #include "tests/fuzz/keys.h"
 
@@ -107,6 +108,7 @@ struct listener *gateway_restart(struct service *self, struct listener *gateway,
 void service_stop(void)
 {
     resolver_free(service.resolver);
+    rate_limits_free();
     accounts_free();
     CHECK(!has_timers() && upstream_oldest_query().len == 0);
 }

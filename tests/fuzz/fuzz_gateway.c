@@ -89,21 +89,34 @@ static void send_from(size_t peer, struct sent sent)
     datagram_deliver(peer, sent.datagram);
 }
 
-static struct piece with_echo(size_t peer, struct piece plain)
+static struct piece with_option(struct piece plain, uint16_t number, struct piece value)
 {
-    struct piece echo = world.peers[peer].echo;
     struct doc_coap_option option = { 0 };
     struct doc_coap_message m;
     struct doc_coap_writer w;
+    bool is_put = false;
 
-    if (echo.len == 0 || doc_coap_parse(&m, plain.bytes, plain.len) != DOC_OK)
+    if (doc_coap_parse(&m, plain.bytes, plain.len) != DOC_OK)
         return plain;
     doc_coap_begin(&w, message_writer().buf, DATAGRAM_MAX, &m.header);
-    while (doc_coap_next_option(&m, &option) && option.number < DOC_COAP_ECHO)
-        doc_coap_put_option(&w, option.number, option.value, option.len);
-    doc_coap_put_option(&w, DOC_COAP_ECHO, echo.bytes, echo.len);
+    while (doc_coap_next_option(&m, &option)) {
+        if (!is_put && option.number >= number)
+            doc_coap_put_option(&w, number, value.bytes, value.len);
+        is_put = option.number >= number;
+        if (option.number != number)
+            doc_coap_put_option(&w, option.number, option.value, option.len);
+    }
+    if (!is_put)
+        doc_coap_put_option(&w, number, value.bytes, value.len);
     doc_coap_put_payload(&w, m.payload, m.payload_len);
     return piece_of(w.out.buf, w.out.len);
+}
+
+static struct piece with_echo(size_t peer, struct piece plain)
+{
+    struct piece echo = world.peers[peer].echo;
+
+    return echo.len > 0 ? with_option(plain, DOC_COAP_ECHO, echo) : plain;
 }
 
 /* Numbers are used in turn, but each pair goes out in reverse, as if one overtook the other. */
@@ -150,9 +163,9 @@ static void take_step(struct doc_reader *input)
         world.listener = gateway_restart(world.service, world.listener, peer % 2);
 }
 
-static void run(struct doc_reader *input)
+static void run_with(struct service *service, struct doc_reader *input)
 {
-    world = (struct world){ .service = service_start() };
+    world = (struct world){ .service = service };
     nonces.count = 0;
     on_datagram_sent = on_sent;
     world.listener = gateway_open(world.service);
@@ -160,6 +173,16 @@ static void run(struct doc_reader *input)
         take_step(input);
     world.listener->ops->free(world.listener);
     service_stop();
+}
+
+static void run(struct doc_reader *input)
+{
+    run_with(service_start(), input);
+}
+
+static void run_limited(struct doc_reader *input)
+{
+    run_with(service_start_with(COAP_LISTENER "RateLimit=2/5s\n"), input);
 }
 
 static void seed_request(enum step step, size_t peer, struct piece request)
@@ -187,4 +210,27 @@ static void make_seeds(void)
     }
 }
 
+/* Each try has a token of its own, and comes from one of two peers in turn. */
+static void make_retry_seeds(void)
+{
+    static const uint8_t pause[] = { WAIT, 7 };
+    static const uint8_t ending[] = { WAIT, 12, ANSWER, 0, 90, 9, WAIT, 12 };
+
+    for (size_t i = 0; i < REQUEST_COUNT; i++) {
+        for (uint8_t try = 0; try < 8; try++) {
+            struct piece request = sample_request(i + try / 4 * (size_t)3);
+
+            request.bytes[0] |= DOC_COAP_NON << 4;
+            request.bytes[4] = try;
+            if (i % 2 && try % 4 > 0)
+                request = with_option(request, DOC_COAP_NO_RESPONSE, piece_of(NULL, 0));
+            seed_request(ECHOING, (i + try % 2) % PEER_COUNT, request);
+            doc_writer_bytes(&seed, pause, sizeof pause);
+        }
+        doc_writer_bytes(&seed, ending, sizeof ending);
+        seed_save();
+    }
+}
+
 FUZZ_TARGET(gateway, run, make_seeds)
+FUZZ_TARGET(retries, run_limited, make_retry_seeds)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dns.edns
@@ -13,7 +14,7 @@ from aiocoap import CON, EMPTY, NON
 
 import rig
 from coap_client import Client, Context, answer, fetch, query
-from rig import addresses, keygen, oscore_pair, wait_until
+from rig import addresses, keygen, oscore_pair, release, wait_until
 from rig.support import PATIENCE_S
 
 ZONE = """
@@ -226,12 +227,16 @@ def test_new_edhoc_session_brings_no_new_allowance(lab):
     assert statistics(link.docd)["queries"]["total"] == 2
 
 
-def test_stub_over_the_limit_is_slowed_and_fails_no_lookup(lab):
-    zone = "\n".join(f"n{i}.test. 300 A 192.0.2.{i}" for i in range(8))
-    chain = lab.chain("oscore", lab.dns_server(zone), listen="RateLimit=4/s")
-    with ThreadPoolExecutor(8) as pool:
-        replies = list(pool.map(chain.stub.query, (f"n{i}.test" for i in range(8))))
-    assert [addresses(reply) for reply in replies] == [[f"192.0.2.{i}"] for i in range(8)]
+@pytest.mark.parametrize("is_released", [False, True])
+def test_stub_over_the_limit_is_slowed_and_fails_no_lookup(lab, is_released):
+    zone = "\n".join(f"n{i}.test. 300 A 192.0.2.{i}" for i in range(6))
+    build = release.build() if is_released else rig.BUILD
+    chain = lab.chain("oscore", lab.dns_server(zone), listen="RateLimit=2/s", build=build)
+    started = time.monotonic()
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(chain.stub.query, (f"n{i}.test" for i in range(6))))
+    assert [addresses(reply) for reply in replies] == [[f"192.0.2.{i}"] for i in range(6)]
+    assert time.monotonic() - started > 1.9
 
 
 def test_plain_dns_is_limited_by_address(lab):
