@@ -59,6 +59,7 @@ void resolver_each_cached(const struct resolver *resolver,
 void resolver_flush(struct resolver *resolver)
 {
     cache_clear(&resolver->cache);
+    failure_cache_clear(&resolver->failures);
     observers_renew(resolver->observers);
     resolver_invalidate(resolver);
 }
@@ -67,7 +68,6 @@ void resolver_invalidate(struct resolver *resolver)
 {
     const struct resolver_subscriber *subscriber;
 
-    failure_cache_clear(&resolver->failures);
     LIST_FOREACH(subscriber, &resolver->subscribers, link)
         if (subscriber->on_invalidate)
             subscriber->on_invalidate(subscriber->user);

@@ -528,6 +528,7 @@ void pending_reroute_all(struct resolver *resolver)
 {
     struct pending_query *pending;
 
+    failure_cache_clear(&resolver->failures); /* other servers may do better */
     LIST_FOREACH(pending, &resolver->pending, link) {
         /* The start of a chain may have come from a server that is gone: begin again. */
         if (pending->start) {

@@ -33,7 +33,7 @@ static inline const struct resolver_config *resolver_settings(const struct resol
 /* Caches a complete answer for as long as it may be. */
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
                     const struct clean_answer *answer, uint8_t origin, struct etag etag);
-/* Forgets failures, and tells the subscribers that answers given so far may be wrong. */
+/* Tells the subscribers that answers given so far may be wrong. */
 void resolver_invalidate(struct resolver *resolver);
 
 #endif
