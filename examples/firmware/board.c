@@ -90,12 +90,12 @@ size_t board_stack_used(void)
 
 void board_start(void)
 {
-    enum { OWN_FRAME_WORDS = 32 };
-    const uint32_t *in_use = stack_top - OWN_FRAME_WORDS;
+    enum { OWN_FRAME_MAX = 128 };
+    uintptr_t in_use = (uintptr_t)stack_top - OWN_FRAME_MAX;
 
     memcpy(data_start, data_image, (uintptr_t)data_end - (uintptr_t)data_start);
     memset(bss_start, 0, (uintptr_t)bss_end - (uintptr_t)bss_start);
-    for (volatile uint32_t *word = bss_end; word < in_use; word++)
+    for (volatile uint32_t *word = bss_end; (uintptr_t)word < in_use; word++)
         *word = UNUSED_STACK;
     console_in = (uintptr_t)call_host(HOST_OPEN, (uintptr_t) ":tt", MODE_READ, 3);
     console_out = (uintptr_t)call_host(HOST_OPEN, (uintptr_t) ":tt", MODE_WRITE, 3);
