@@ -2,11 +2,8 @@
 #include <string.h>
 
 #include "docctl/checks.h"
+#include "docctl/diagnosis.h"
 #include "docctl/print.h"
-
-#define CHECK_THE_WAY                                                                              \
-    "check the link, that the server runs at that address and port, and that it has this "         \
-    "device's key"
 
 /* The root if the upstream is for every name. */
 static const char *first_domain(json_object *upstream)
@@ -61,26 +58,39 @@ static void judge_answering(struct doctor *doctor, json_object *upstream)
         finding(doctor, VERDICT_OK, NULL, "%s answers", uri);
     else
         finding(doctor, VERDICT_WARNING,
-                "unless you trust that network, use coaps://, or coap:// with OSCORE=",
+                doctor_sees_only_a_gateway(doctor)
+                    ? "unless you trust that network, use tls://, or a resolver on this machine"
+                    : "unless you trust that network, use coaps://, or coap:// with OSCORE=",
                 "%s answers, but names travel there unprotected", uri);
 }
 
+static bool is_from_another(json_object *answer, const char *uri)
+{
+    return json_get(answer, "upstream") && !json_text_is(answer, "upstream", uri);
+}
+
 /* `answer` is that to this upstream's probe, or NULL for one that only stands by. */
-static void judge(struct doctor *doctor, json_object *upstream, json_object *answer)
+static void judge(struct doctor *doctor, json_object *upstream, json_object *counts,
+                  json_object *answer)
 {
     const char *uri = field(upstream, "uri");
     const char *cause = json_get_text(upstream, "lastError");
+    bool has_failed = json_text_is(answer, "outcome", "failed");
+    char fix[512];
 
-    if (json_text_is(answer, "outcome", "failed"))
-        finding(doctor, VERDICT_OUTAGE, CHECK_THE_WAY, "%s does not resolve names: %s", uri,
+    /* The answer may be that of another upstream, which stood in. */
+    diagnose(upstream, counts, has_failed && !is_from_another(answer, uri) ? answer : NULL, fix,
+             sizeof fix);
+    if (has_failed)
+        finding(doctor, VERDICT_OUTAGE, fix, "%s does not resolve names: %s", uri,
                 outcome_text(answer));
     else if (json_text_is(upstream, "state", "down"))
-        finding(doctor, VERDICT_OUTAGE, CHECK_THE_WAY, "%s is down: %s", uri,
+        finding(doctor, VERDICT_OUTAGE, fix, "%s is down: %s", uri,
                 cause ? cause : "it does not answer");
     else if (json_text_is(upstream, "state", "up"))
         judge_answering(doctor, upstream);
     else if (answer)
-        finding(doctor, VERDICT_OUTAGE, CHECK_THE_WAY, "%s was silent, and another stood in", uri);
+        finding(doctor, VERDICT_OUTAGE, fix, "%s was silent, and another stood in", uri);
     else
         finding(doctor, VERDICT_SKIPPED, NULL, "%s stands by, and has not been needed", uri);
 }
@@ -93,11 +103,13 @@ static void check_upstream(struct doctor *doctor, json_object *upstreams, size_t
                               : NULL;
     json_object *status = client_call(client, "GetStatus", json_object_new_object());
     json_object *upstream = json_at(json_get(status, "upstreams"), index);
+    json_object *statistics = client_call(client, "GetStatistics", json_object_new_object());
 
     if (upstream)
-        judge(doctor, upstream, answer);
+        judge(doctor, upstream, json_at(json_get(statistics, "upstreams"), index), answer);
     else
         finding(doctor, VERDICT_OUTAGE, "run this again", "docd stopped or reloaded meanwhile");
+    json_object_put(statistics);
     json_object_put(status);
     json_object_put(answer);
 }
@@ -109,7 +121,9 @@ void check_upstreams(struct doctor *doctor)
 
     if (status ? json_count(upstreams) == 0 : doctor->config && doctor->config->upstream_count == 0)
         finding(doctor, VERDICT_PROBLEM,
-                "add an [Upstream] section; \"docctl discover ADDRESS\" prints one",
+                doctor_sees_only_a_gateway(doctor)
+                    ? "add an [Upstream] section for a DNS server, such as URI=dns://127.0.0.1"
+                    : "add an [Upstream] section; \"docctl discover ADDRESS\" prints one",
                 "%s names no upstream, so only local names resolve", doctor->config_file);
     else if (!status)
         finding(doctor, VERDICT_SKIPPED, NULL, "only a running docd can try them");

@@ -30,6 +30,9 @@ void finding(struct doctor *doctor, enum verdict verdict, const char *fix, const
 /* The listeners of the running daemon, or else those configured. False past the last. */
 bool doctor_get_listener(const struct doctor *doctor, size_t index, struct uri *uri);
 
+/* Whether it serves devices, and nothing shows that this machine's programs are to use it. */
+bool doctor_sees_only_a_gateway(const struct doctor *doctor);
+
 void check_nsswitch(struct doctor *doctor);
 void check_resolv_conf(struct doctor *doctor);
 void check_search(struct doctor *doctor);
@@ -37,6 +40,7 @@ void check_listeners(struct doctor *doctor);
 void check_clock(struct doctor *doctor);
 void check_keys(struct doctor *doctor);
 void check_state(struct doctor *doctor);
+void check_gateway(struct doctor *doctor);
 void check_upstreams(struct doctor *doctor);
 
 /* Whether every server that /etc/resolv.conf names is this daemon. */

@@ -94,6 +94,7 @@ static void check_config(struct doctor *doctor)
     struct error error;
 
     doctor->config = instance_load_config(doctor->config_file, &error);
+    client_close(&doctor->daemon.client); /* docd ends it while many keys are read */
     if (doctor->config)
         finding(doctor, VERDICT_OK, NULL, "%s has no mistakes", doctor->config_file);
     else if (geteuid() != 0 && strstr(error.text, "Permission denied"))
@@ -111,20 +112,22 @@ static enum exit_code run(const struct command *command)
     static const struct {
         const char *name;
         void (*run)(struct doctor *doctor);
-        bool is_for_the_machine; /* and so not for a second instance, such as a gateway */
+        bool is_for_the_machine; /* and so not for a gateway, or a second instance */
     } checks[] = {
-        { "daemon", check_daemon, false },    { "config", check_config, false },
-        { "nsswitch", check_nsswitch, true }, { "resolv_conf", check_resolv_conf, true },
-        { "search", check_search, true },     { "listeners", check_listeners, false },
-        { "clock", check_clock, false },      { "keys", check_keys, false },
-        { "state", check_state, false },      { "upstreams", check_upstreams, false },
+        { "daemon", check_daemon, false },       { "config", check_config, false },
+        { "nsswitch", check_nsswitch, true },    { "resolv_conf", check_resolv_conf, true },
+        { "search", check_search, true },        { "listeners", check_listeners, false },
+        { "clock", check_clock, false },         { "keys", check_keys, false },
+        { "state", check_state, false },         { "gateway", check_gateway, false },
+        { "upstreams", check_upstreams, false },
     };
     struct doctor doctor = { .as_json = command_flag(command, "--json"),
                              .config_file = instance_get()->config_file };
 
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         doctor.check = checks[i].name;
-        if (!checks[i].is_for_the_machine || !instance_get()->is_named)
+        if (!checks[i].is_for_the_machine ||
+            !(instance_get()->is_named || doctor_sees_only_a_gateway(&doctor)))
             checks[i].run(&doctor);
     }
     asker_close(&doctor.daemon);
@@ -138,7 +141,8 @@ const struct verb verb_doctor = {
     .summary = "Find what leaks or breaks lookups, and say the fix",
     .help = "Checks the daemon, its configuration, nsswitch.conf, resolv.conf, port 53, the\n"
             "clock, key permissions, the OSCORE state and the upstreams, to which it sends a\n"
-            "question. It changes nothing. Run it as root to have the keys checked too.\n"
+            "question; on a gateway, whether devices get through.\n"
+            "It changes nothing. Run it as root to have the keys checked too.\n"
             "It exits 2 for a problem in the set-up, and 3 if docd or an upstream is down.\n",
     .flag_groups = FLAGS_JSON,
     .run = run,

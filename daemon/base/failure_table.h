@@ -42,6 +42,9 @@ FAILURE(CERTIFICATE, "certificate", EDE_NETWORK_ERROR, "the upstream's certifica
         "Check the clock, CA= and the host name in URI=.")
 FAILURE(KEY_REFUSED, "key_refused", EDE_NETWORK_ERROR, "the upstream refuses the key",
         "Give the gateway its half of this device's key, and reload it.")
+FAILURE(NOT_ALLOWED, "not_allowed", EDE_NETWORK_ERROR, "the upstream does not serve this network",
+        "Add the address that the server sees to Allow= there, or for EDHOC to "
+        "HandshakeFrom=.")
 FAILURE(REFUSED, "refused", EDE_NETWORK_ERROR, "the upstream refuses the request",
         "Check the path in URI=, and what the server allows this device.")
 

@@ -200,6 +200,16 @@ bool user_find(struct user *user, const char *name, struct error *error)
     return strcmp(name, "docd") == 0 || fail(error, "no such user");
 }
 
+bool user_assume(const struct user *user)
+{
+    (void)user;
+    return false;
+}
+
+void user_resume(void)
+{
+}
+
 void user_get_own(struct user *user)
 {
     memset(user, 0, sizeof *user);

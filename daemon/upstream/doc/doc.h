@@ -24,6 +24,8 @@ void doc_request_hurry(struct upstream_request *request);
 
 /* Why an exchange ended or a response was ignored, in plain words. `code` is the CoAP one. */
 void doc_explain(enum doc_status status, uint8_t code, struct error *why);
+/* Whether it is a docd's word that we are outside its Allow= or HandshakeFrom=. */
+bool doc_is_network_refused(const struct doc_coap_message *response);
 void doc_explain_message_2(enum doc_edhoc_result result, struct error *why);
 /* For an unprotected response to EDHOC's message 1 or 3. */
 void doc_explain_handshake_error(unsigned message, const struct doc_coap_message *response,

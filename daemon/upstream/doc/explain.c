@@ -1,4 +1,6 @@
 /* What went wrong in an exchange, for `docctl status` and the log. */
+#include <string.h>
+
 #include "daemon/upstream/doc/doc.h"
 
 enum { QUOTE_MAX = 96 };
@@ -63,6 +65,15 @@ void doc_explain(enum doc_status status, uint8_t code, struct error *why)
              DOC_COAP_DETAIL(code), meaning_of(code, true));
     else
         fail(why, "%s", explain_status(status));
+}
+
+bool doc_is_network_refused(const struct doc_coap_message *response)
+{
+    static const char diagnostic[] = "Network not allowed";
+
+    return response->header.code == DOC_COAP_UNAUTHORIZED &&
+           response->payload_len == strlen(diagnostic) &&
+           memcmp(response->payload, diagnostic, response->payload_len) == 0;
 }
 
 void doc_explain_message_2(enum doc_edhoc_result result, struct error *why)

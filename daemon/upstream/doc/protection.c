@@ -119,7 +119,10 @@ static void note_ignored(struct doc_upstream *doc, enum doc_status status,
         doc_explain_for_group(status, response, &why);
     else
         doc_explain(status, code, &why);
-    upstream_note_failure(&doc->upstream, FAILURE_KEY_REFUSED, "%s", why.text);
+    upstream_note_failure(&doc->upstream,
+                          doc_is_network_refused(response) ? FAILURE_NOT_ALLOWED
+                                                           : FAILURE_KEY_REFUSED,
+                          "%s", why.text);
 }
 
 static bool has_new_inner_echo(const struct doc_endpoint *now, const struct doc_endpoint *before)

@@ -247,6 +247,8 @@ static enum channel_verdict read_response(void *user, const struct doc_attempt *
     }
     if (status == DOC_REFUSED && refuses_cbor(x))
         return fall_back_to_classic(r);
+    if (status == DOC_REFUSED && doc_is_network_refused(response))
+        return give_up(r, FAILURE_NOT_ALLOWED, "the server answered 4.01 (Network not allowed)");
     doc_explain(status, x->code, &why);
     return give_up(r, failure_of(status, x->code), why.text);
 }
