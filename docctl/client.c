@@ -76,6 +76,8 @@ static void explain_error(struct client *client, json_object *reply)
         fail(&client->error, "only root and docd's own user may do that; try again with sudo");
     } else if (json_text_is(reply, "error", "org.varlink.service.InvalidParameter")) {
         fail(&client->error, "docd does not accept that %s", field(parameters, "parameter"));
+    } else if (json_text_is(reply, "error", "io.docd.LinkRefused")) {
+        fail(&client->error, "%s", field(parameters, "reason"));
     } else if (json_text_is(reply, "error", "io.docd.ReloadFailed")) {
         fail(&client->error, "%s; the old configuration stays in force, but for removed keys",
              field(parameters, "reason"));

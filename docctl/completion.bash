@@ -24,7 +24,7 @@ _docctl_value() {
     --sort) choices='name heard queries bytes refusals' ;;
     --kind) choices='edhoc oscore psk' ;;
     --state-directory | --folder) compopt -o dirnames 2>/dev/null ;;
-    --address | --bootstrap | --timeout | --proxy) ;;
+    --address | --dns | --domains | --bootstrap | --timeout | --proxy) ;;
     *) return 1 ;;
     esac
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$typed")
@@ -34,7 +34,7 @@ _docctl_value() {
 _docctl() {
     local typed=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local verbs='query status health statistics devices show-cache flush-caches monitor log-level
-                 reload doctor keygen device gateway-key discover'
+                 reload doctor keygen device gateway-key discover link resolvconf'
     local connection='--oscore --edhoc --group --psk --ca --certificate --private-key --address
                       --bootstrap --timeout'
     local flags='--instance --help --version' choices='' verb='' i
@@ -58,6 +58,10 @@ _docctl() {
     discover) flags+=" --json $connection" ;;
     devices) flags+=' --json --sort' ;;
     status | health | statistics | show-cache | monitor | doctor) flags+=' --json' ;;
+    link)
+        flags+=' --json --dns --domains'
+        [[ $previous == link ]] && choices='set revert unprotected'
+        ;;
     log-level)
         flags+=' --json'
         [[ $previous == log-level ]] && choices='err warning notice info debug'

@@ -29,6 +29,9 @@ static const struct flag flags[] = {
       "The public half that a device made, or a folder of them" },
     { "--folder", 0, "DIR", FLAGS_FOLDER, NO_SETTING,
       "The folder of keys (default: docd's first)" },
+    { "--dns", 0, "ADDRESS...", FLAGS_LINK, NO_SETTING, "For set: the link's DNS servers" },
+    { "--domains", 0, "DOMAIN...", FLAGS_LINK, NO_SETTING,
+      "For set: its domains; ~DOMAIN is not searched" },
 
     { "--oscore", 0, "FILE", FLAGS_CONNECTION, "Upstream", "OSCORE", "The device's OSCORE key" },
     { "--edhoc", 0, "FILE", FLAGS_CONNECTION, "Upstream", "EDHOC", "The device's EDHOC key" },
@@ -117,19 +120,31 @@ static bool take_flag(struct command *command, char ***at, struct error *error)
     /* In a setting, an empty value would mean "none", as when a script's variable is not set. */
     if (!value || !*value)
         return fail(error, "%s needs a value: %s %s", flag->name, flag->name, flag->argument);
-    if (command->given_count == GIVEN_MAX)
-        return fail(error, "more than %d options", GIVEN_MAX);
-    command->given[command->given_count++] = (struct given){ flag, value };
-    return true;
+    bool is_list = flag->argument && strstr(flag->argument, "...");
+
+    while (command->given_count < GIVEN_MAX) {
+        command->given[command->given_count++] = (struct given){ flag, value };
+        if (!is_list || !(*at)[1] || (*at)[1][0] == '-')
+            return true;
+        value = *++*at;
+    }
+    return fail(error, "more than %d options", GIVEN_MAX);
 }
 
 bool command_parse(struct command *command, int argc, char **argv, struct error *error)
 {
+    static char resolvconf[] = "resolvconf";
     bool only_words = false;
 
     *command = (struct command){ .words = argv };
+    if (argc > 0 && strcmp(basename(argv[0]), resolvconf) == 0)
+        command->words[command->word_count++] = resolvconf;
     for (char **at = argv + 1; at < argv + argc; at++) {
-        if (only_words || (*at)[0] != '-' || (*at)[1] == '\0')
+        /* Its one-letter options are resolvconf(8)'s, and its own to read. */
+        bool is_foreign = command->word_count > 0 && strcmp(command->words[0], resolvconf) == 0 &&
+                          strncmp(*at, "--", 2) != 0 && strcmp(*at, "-h") != 0;
+
+        if (only_words || is_foreign || (*at)[0] != '-' || (*at)[1] == '\0')
             command->words[command->word_count++] = *at;
         else if (strcmp(*at, "--") == 0)
             only_words = true;

@@ -15,12 +15,13 @@ enum flag_group {
     FLAGS_DEVICE = 1 << 6,
     FLAGS_FOLDER = 1 << 7,
     FLAGS_SORT = 1 << 8,
+    FLAGS_LINK = 1 << 9,
 };
 
 struct flag {
     const char *name;
     char letter;          /* or 0 */
-    const char *argument; /* its name in the help; NULL for a switch */
+    const char *argument; /* its name in the help; NULL for a switch; with ... for a list */
     enum flag_group group;
     const char *section, *key; /* the setting that it stands for, or NULL */
     const char *help;

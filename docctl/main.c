@@ -11,6 +11,7 @@ static const struct verb *const verbs[] = {
     &verb_query,      &verb_status,       &verb_health,  &verb_statistics,  &verb_devices,
     &verb_show_cache, &verb_flush_caches, &verb_monitor, &verb_log_level,   &verb_reload,
     &verb_doctor,     &verb_keygen,       &verb_device,  &verb_gateway_key, &verb_discover,
+    &verb_link,       &verb_resolvconf,
 };
 
 static void print_flags(const char *title, unsigned groups)

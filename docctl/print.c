@@ -138,3 +138,24 @@ void print_no_upstream_advice(FILE *out, const char *config_file)
             "the URI. Then run \"systemctl reload %s\".\n",
             config_file, instance_get()->unit);
 }
+
+void print_words(const char *label, json_object *words)
+{
+    if (json_count(words) == 0)
+        return;
+    printf("  %-12s", label);
+    for (size_t i = 0; i < json_count(words); i++)
+        printf(" %s", json_object_get_string(json_at(words, i)));
+    putchar('\n');
+}
+
+void print_unprotected(json_object *reply)
+{
+    json_object *unprotected = json_get(reply, "unprotected");
+    char left[DURATION_TEXT_MAX];
+
+    if (unprotected)
+        printf("\n%sAll names go to the servers of %s, unprotected, for another %s.%s\n",
+               style(STYLE_BAD), field(unprotected, "interface"),
+               duration_text(json_get_int(unprotected, "secondsLeft"), left), style(STYLE_PLAIN));
+}

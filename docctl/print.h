@@ -13,4 +13,9 @@ void print_trace(json_object *answer);
 const char *outcome_text(json_object *answer);
 void print_no_upstream_advice(FILE *out, const char *config_file);
 
+/* A line of a status, unless the array of strings is empty. */
+void print_words(const char *label, json_object *words);
+/* A warning, if the reply says that a link gets all names. */
+void print_unprotected(json_object *reply);
+
 #endif

@@ -12,16 +12,6 @@ static void print_state(json_object *upstream)
         printf("  State:       not used yet\n");
 }
 
-static void print_domains(json_object *domains)
-{
-    if (json_count(domains) == 0)
-        return;
-    printf("  Domains:    ");
-    for (size_t i = 0; i < json_count(domains); i++)
-        printf(" %s", json_object_get_string(json_at(domains, i)));
-    putchar('\n');
-}
-
 static void print_last_error(json_object *owner)
 {
     char age[DURATION_TEXT_MAX];
@@ -38,7 +28,9 @@ static void print_upstream(json_object *upstream)
     printf("  Protection:  %s\n", field(upstream, "protection"));
     if (json_get(upstream, "proxy"))
         printf("  Proxy:       %s\n", field(upstream, "proxy"));
-    print_domains(json_get(upstream, "domains"));
+    if (json_get(upstream, "link"))
+        printf("  Link:        %s\n", field(upstream, "link"));
+    print_words("Domains:", json_get(upstream, "domains"));
     if (json_get(upstream, "rttMs"))
         printf("  Round trip:  %" PRId64 " ms\n", json_get_int(upstream, "rttMs"));
     print_last_error(upstream);
@@ -73,11 +65,14 @@ static enum exit_code print_status(json_object *status)
            field(status, "version"), style(STYLE_PLAIN), json_get_int(status, "pid"),
            duration_text(json_get_int(status, "uptimeSeconds"), uptime));
     printf("  Config:      %s\n", field(status, "configFile"));
+    if (json_get(status, "nat64Prefix"))
+        printf("  NAT64:       %s\n", field(status, "nat64Prefix"));
     print_skipped(json_get(status, "keys"));
     for (size_t i = 0; i < json_count(listeners); i++)
         print_listener(json_at(listeners, i));
     for (size_t i = 0; i < json_count(upstreams); i++)
         print_upstream(json_at(upstreams, i));
+    print_unprotected(status);
     if (json_count(upstreams) == 0) {
         printf("\n%sNo upstream is configured.%s\n", style(STYLE_WARNING), style(STYLE_PLAIN));
         print_no_upstream_advice(stdout, field(status, "configFile"));

@@ -15,6 +15,6 @@ struct verb {
 
 extern const struct verb verb_query, verb_status, verb_health, verb_devices, verb_statistics,
     verb_show_cache, verb_flush_caches, verb_monitor, verb_log_level, verb_reload, verb_doctor,
-    verb_keygen, verb_device, verb_gateway_key, verb_discover;
+    verb_keygen, verb_device, verb_gateway_key, verb_discover, verb_link, verb_resolvconf;
 
 #endif

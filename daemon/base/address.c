@@ -144,6 +144,16 @@ bool address_is_loopback(const struct address *address)
                             : memcmp(bytes, &in6addr_loopback, 16) == 0;
 }
 
+bool address_is_link_local(const struct address *address)
+{
+    uint8_t bytes[16];
+
+    to_ipv6_bytes(address, bytes);
+    if (is_mapped(bytes))
+        return bytes[MAPPED_PREFIX_LEN] == 169 && bytes[MAPPED_PREFIX_LEN + 1] == 254;
+    return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80;
+}
+
 bool network_parse(struct network *out, const char *text)
 {
     char host[INET6_ADDRSTRLEN];

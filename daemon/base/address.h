@@ -37,6 +37,7 @@ uint16_t address_port(const struct address *address);
 void address_key(const struct address *address, uint8_t out[ADDRESS_KEY_LEN]);
 bool address_equal(const struct address *a, const struct address *b);
 bool address_is_loopback(const struct address *address);
+bool address_is_link_local(const struct address *address);
 
 /* "10.0.0.0/8", "fd00::/8", or one address. */
 bool network_parse(struct network *out, const char *text);

@@ -4,6 +4,9 @@
 
 #include "daemon/base/address.h"
 
+/* Its IPv6 addresses give away the network's prefix (RFC 7050). */
+#define NAT64_DISCOVERY_NAME ((const uint8_t *)"\10ipv4only\4arpa")
+
 /* Whether it is a unicast prefix of an allowed length, with no bits set where none may be. */
 bool nat64_prefix_is_valid(const struct network *prefix);
 

@@ -352,13 +352,18 @@ static void resolver_fini(struct resolver_config *resolver)
     free(resolver->user);
 }
 
+void config_drop_upstreams(struct config *derived)
+{
+    while (derived->upstream_count > 0)
+        upstream_free_lists(&derived->upstreams[--derived->upstream_count]);
+}
+
 /* Returns its base, whose reference passes to the caller. */
 static struct config *free_derived(struct config *config)
 {
     struct config *base = config->base;
 
-    for (size_t i = 0; i < config->upstream_count; i++)
-        upstream_free_lists(&config->upstreams[i]);
+    config_drop_upstreams(config);
     free(config->upstreams);
     free(config->resolver.link_search.items);
     free(config);

@@ -99,6 +99,7 @@ struct upstream_config {
     struct addresses addresses;
     struct addresses bootstrap;
     bool bootstrap_links;        /* a derived config has the links' servers in `bootstrap` too */
+    char link[IF_NAMESIZE];      /* that announced it; empty for one with a section */
     char interface[IF_NAMESIZE]; /* the only one to leave by; empty for any */
     uint32_t firewall_mark;      /* 0 for none */
     struct names domains, observe;
@@ -153,6 +154,7 @@ struct config *config_from_settings(const struct config_setting *settings, size_
  * NULL when out of memory.
  */
 struct config *config_derive(struct config *base);
+void config_drop_upstreams(struct config *derived);
 
 struct config *config_ref(struct config *config);
 void config_unref(struct config *config);

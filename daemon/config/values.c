@@ -239,7 +239,7 @@ bool value_domains(const struct value *value, struct error *error)
     return true;
 }
 
-static bool parse_address(struct address *address, const char *text, struct error *error)
+bool value_address(struct address *address, const char *text, struct error *error)
 {
     char as_uri[URI_MAX + 1];
     struct uri uri;
@@ -275,7 +275,7 @@ bool value_addresses(const struct value *value, struct error *error)
         struct address address;
         void *items;
 
-        if (!parse_address(&address, item, error) ||
+        if (!value_address(&address, item, error) ||
             !(items = append(list->items, &list->count, &address, sizeof address, error)))
             return false;
         list->items = items;

@@ -31,6 +31,8 @@ char *value_next_item(char **rest);
 /* An absolute path, with credential:NAME followed. The caller frees it. */
 char *value_to_path(const char *text, const char *folder, struct error *error);
 
+/* With port 0 where none is given. */
+bool value_address(struct address *address, const char *text, struct error *error);
 /* Gives an address the port, unless it has one. */
 void address_set_missing_port(struct address *address, uint16_t port);
 

@@ -32,6 +32,7 @@ struct listener {
 /* The daemon as its listeners see it. It outlives them. */
 struct service {
     struct resolver *resolver;
+    struct links *links;
     uint64_t started_ms;
     /* As reloader_request. It may free configured listeners, never the built-in ones. */
     void (*reload)(struct service *service, struct reload_waiter *waiter);

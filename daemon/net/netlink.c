@@ -34,7 +34,7 @@ static void notify(void *user)
 
     (void)user;
     LIST_FOREACH(watch, &watches, entry)
-        watch->due = true;
+        watch->due = watch->changed != NULL;
     /* From the start each time, since a callback may change the list. */
     while ((watch = first_due())) {
         watch->due = false;
@@ -42,16 +42,41 @@ static void notify(void *user)
     }
 }
 
+/* The start of a message, which is all of it for the options that matter. */
+struct message {
+    struct nlmsghdr header;
+    struct nduseroptmsg router;
+    uint8_t option[64];
+};
+
+static void pass_on_option(const struct message *message, size_t len)
+{
+    const struct netlink_watch *watch;
+
+    if (len < offsetof(struct message, option) || message->header.nlmsg_type != RTM_NEWNDUSEROPT ||
+        message->router.nduseropt_opts_len > len - offsetof(struct message, option))
+        return;
+    LIST_FOREACH(watch, &watches, entry)
+        if (watch->router_option)
+            watch->router_option(watch->user, (unsigned)message->router.nduseropt_ifindex,
+                                 message->option, message->router.nduseropt_opts_len);
+}
+
 static void on_readable(void *user, uint32_t events)
 {
-    struct nlmsghdr header;
+    struct message message;
 
     (void)user;
     (void)events;
     /* ENOBUFS says that messages were lost, which is as good as having read them. */
-    for (int i = 0; i < READS_PER_TURN; i++)
-        if (recv(fd, &header, sizeof header, 0) < 0 && errno != ENOBUFS)
+    for (int i = 0; i < READS_PER_TURN; i++) {
+        ssize_t len = recv(fd, &message, sizeof message, 0);
+
+        if (len > 0)
+            pass_on_option(&message, (size_t)len);
+        else if (errno != ENOBUFS)
             break;
+    }
     if (!timer_is_set(&burst_over))
         timer_after(&burst_over, BURST_MS);
 }
@@ -68,7 +93,7 @@ static bool open_socket(void)
         .nl_groups = group_bit(RTNLGRP_LINK) | group_bit(RTNLGRP_IPV4_IFADDR) |
                      group_bit(RTNLGRP_IPV6_IFADDR) | group_bit(RTNLGRP_IPV4_ROUTE) |
                      group_bit(RTNLGRP_IPV6_ROUTE) | group_bit(RTNLGRP_IPV4_RULE) |
-                     group_bit(RTNLGRP_IPV6_RULE),
+                     group_bit(RTNLGRP_IPV6_RULE) | group_bit(RTNLGRP_ND_USEROPT),
     };
 
     fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);

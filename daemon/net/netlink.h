@@ -6,7 +6,7 @@
 
 #include "daemon/base/base.h"
 
-/* Zero it and set the first two fields. It must not move in memory while it is subscribed. */
+/* Zero it and set `user` and a callback. It must not move in memory while it is subscribed. */
 struct netlink_watch {
     /*
      * Called from the loop, once for a burst of changes. It says only that something may have
@@ -14,6 +14,8 @@ struct netlink_watch {
      */
     void (*changed)(void *user);
     void *user;
+    /* A whole option that the kernel passes on from a router advertisement. Unsubscribe nothing. */
+    void (*router_option)(void *user, unsigned ifindex, const uint8_t *option, size_t len);
 
     LIST_ENTRY(netlink_watch) entry;
     bool subscribed, due;

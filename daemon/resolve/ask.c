@@ -1,5 +1,6 @@
 /* The way of a question: local names, the cache, then an upstream. */
 #include "daemon/base/log.h"
+#include "daemon/resolve/dns64.h"
 #include "daemon/resolve/local.h"
 #include "daemon/resolve/pending.h"
 #include "daemon/resolve/policy.h"
@@ -10,7 +11,7 @@ static bool is_family_off(const struct resolver *resolver, const struct query *q
     const struct resolver_config *settings = resolver_settings(resolver);
     uint16_t type = query->question.type;
 
-    return !query->for_device &&
+    return !query->for_device && !query->for_dns64 &&
            ((type == DOC_DNS_A && !settings->ipv4) || (type == DOC_DNS_AAAA && !settings->ipv6));
 }
 
@@ -99,7 +100,7 @@ static void ask_beyond_cache(struct resolver *resolver, const struct query *quer
         ask_upstream(resolver, &request, handle);
 }
 
-void resolver_ask(struct resolver *resolver, const struct query *query, struct lookup **handle)
+static void ask(struct resolver *resolver, const struct query *query, struct lookup **handle)
 {
     struct cache_key key;
     struct answer local;
@@ -121,4 +122,15 @@ void resolver_ask(struct resolver *resolver, const struct query *query, struct l
     if (query->refresh || is_family_off(resolver, query) ||
         !respond_if_fresh(resolver, query, entry))
         ask_beyond_cache(resolver, query, &key, entry, handle);
+}
+
+void resolver_ask(struct resolver *resolver, const struct query *query, struct lookup **handle)
+{
+    struct cache_key key;
+
+    if (dns64_ask(resolver, resolver_get_config(resolver), query, handle, ask))
+        return;
+    *handle = NULL;
+    cache_key_init(&key, &query->question, query->dnssec_ok, query->checking_disabled);
+    respond_failure(resolver, query, &key, FAILURE_OVERLOAD, "out of memory");
 }

@@ -47,6 +47,7 @@ struct query {
     bool dnssec_ok, checking_disabled;
     bool for_device; /* from an encrypted listener: no MinTTL=, no Families=, no shuffling */
     bool refresh;    /* ask the upstream even if the cached answer is fresh */
+    bool for_dns64;  /* asked on behalf of DNS64=, which does not apply to it; nor does Families= */
     /*
      * Who asks, so that nobody takes all the room for open lookups: any number that stands for a
      * user, an address or a key. The port, unless 0, tells apart the programs of one client.
@@ -56,7 +57,8 @@ struct query {
     /* Where the client's listener keeps its settings, which a reload replaces; or NULL. */
     const struct listen_config *const *listener;
     void (*on_answer)(void *user, const struct answer *answer);
-    trace_fn *on_trace; /* or NULL */
+    trace_fn *on_trace;            /* or NULL */
+    void (*on_cancel)(void *user); /* or NULL; called by lookup_cancel */
     void *user;
 };
 

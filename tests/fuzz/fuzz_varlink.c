@@ -46,7 +46,8 @@ static void run(struct doc_reader *input)
     struct doc_reader answers = { script.bytes, script.len, 0, false };
     struct piece calls = take_rest(input);
     struct error error;
-    struct listener *listener = varlink_listener_new(service_start(), NULL, &error);
+    struct service *service = service_start_with(COAP_LISTENER "[Link]\nName=eth*\n");
+    struct listener *listener = varlink_listener_new(service, NULL, &error);
 
     CHECK(listener);
     on_stream_written = on_written;
@@ -103,6 +104,13 @@ static void make_seeds(void)
         seed_call(afterwards[i % COUNT_OF(afterwards)]);
         seed_save();
     }
+    doc_writer_u16(&seed, 0x100);
+    seed_call("io.docd.SetLink','parameters':{'interface':'eth0','program':'a','metric':1,"
+              "'servers':['10.0.0.1'],'domains':['lan','~com']}");
+    seed_call("io.docd.SetLinkUnprotected','parameters':{'interface':'eth0','seconds':90}");
+    seed_call("io.docd.GetLinks'");
+    seed_call("io.docd.RevertLink','parameters':{'interface':'eth0'}");
+    seed_save();
 }
 
 FUZZ_TARGET(varlink, run, make_seeds)

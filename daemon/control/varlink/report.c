@@ -26,7 +26,7 @@ static void add_path(json_object *out, const char *key, const char *path)
     json_add_text(out, key, path);
 }
 
-static json_object *describe_names(const struct names *names)
+json_object *report_names(const struct names *names)
 {
     json_object *out = json_object_new_array();
     char text[DOC_DNS_NAME_TEXT_MAX];
@@ -57,7 +57,8 @@ static json_object *describe_upstream(const struct upstream_status *status)
     json_add_text(out, "uri", upstream->config->uri.text);
     if (upstream->config->proxy)
         json_add_text(out, "proxy", upstream->config->proxy->text);
-    json_add(out, "domains", describe_names(&upstream->config->domains));
+    json_add_text(out, "link", upstream->config->link[0] ? upstream->config->link : NULL);
+    json_add(out, "domains", report_names(&upstream->config->domains));
     json_add_text(out, "protection", upstream->protection);
     json_add_text(out, "state", states[status->state]);
     if (upstream->rtt_ms)

@@ -10,4 +10,6 @@ json_object *report_statistics(const struct service *service);
 /* One page of the cache. The first has cursor 0. */
 json_object *report_cache(const struct resolver *resolver, uint32_t cursor);
 
+json_object *report_names(const struct names *names);
+
 #endif
