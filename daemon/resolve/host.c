@@ -5,8 +5,8 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
-#include "daemon/resolve/host_chain.h"
 #include "daemon/resolve/host_local.h"
+#include "daemon/resolve/host_walk.h"
 #include "daemon/resolve/state.h"
 
 /* A question that starts within this time of the lookup is bounded by the resolver's own limit. */
@@ -22,22 +22,11 @@ struct part {
     char upstream[256], protection[48], reason[256];
 };
 
-/* Which candidate speaks for a search that finds nothing: as in glibc, the last of the highest. */
-enum miss_rank {
-    MISS_OTHER,
-    MISS_SERVFAIL,
-    MISS_NO_DATA,
-    MISS_AS_IS_FIRST,
-    MISS_NO_UPSTREAM,
-    MISS_ALIAS,
-};
-
 struct host_lookup {
     struct resolver *resolver;
     struct host_query query; /* for its callbacks; what else it points to is gone */
     struct host_lookup **handle;
-    struct candidates candidates;
-    size_t candidate, name_len;
+    struct host_walk walk;
     struct part parts[2];
     size_t part_count;
     uint64_t started_ms, timeout_ms;
@@ -46,9 +35,7 @@ struct host_lookup {
     bool drops_addresses; /* no-aaaa, and IPv6 alone is wanted: A only tells if the name exists */
     bool has_overrides;
     const char *family_rule; /* why a family that is wanted is not asked for, or NULL */
-    struct part miss;
-    enum miss_rank miss_rank;
-    char withheld[512]; /* the first rule of ours that kept something from being asked */
+    struct part miss;        /* what to report if nothing is found */
     uint32_t reuse_s;
 };
 
@@ -79,7 +66,7 @@ static void free_lookup(struct host_lookup *lookup)
 {
     for (size_t i = 0; i < lookup->part_count; i++)
         host_chain_fini(&lookup->parts[i].chain);
-    free(lookup->candidates.names.items);
+    host_walk_fini(&lookup->walk);
     free(lookup);
 }
 
@@ -159,11 +146,6 @@ static void on_trace(void *user, const struct trace *datagram)
     part->owner->query.on_trace(part->owner->query.user, datagram);
 }
 
-static const uint8_t *candidate_name(const struct host_lookup *lookup)
-{
-    return lookup->candidates.names.items[lookup->candidate];
-}
-
 static void ask_part(struct host_lookup *lookup, struct part *part)
 {
     struct query query = {
@@ -174,7 +156,7 @@ static void ask_part(struct host_lookup *lookup, struct part *part)
         .user = part,
     };
 
-    memcpy(query.question.name, candidate_name(lookup), DOC_DNS_NAME_MAX);
+    memcpy(query.question.name, host_walk_name(&lookup->walk), DOC_DNS_NAME_MAX);
     host_chain_fini(&part->chain);
     resolver_ask(lookup->resolver, &query, &part->lookup);
 }
@@ -194,16 +176,23 @@ static bool ask_candidate(struct host_lookup *lookup)
 }
 
 /* Addresses outweigh all else, and a failure outweighs a denial by the other family. */
+static int weight_of(const struct part *part)
+{
+    static const int weights[] = {
+        [HOST_NO_NAME] = 0, [HOST_NO_DATA] = 1, [HOST_CNAME_LOOP] = 2,
+        [HOST_FAILED] = 4,  [HOST_FOUND] = 5,
+    };
+
+    /* An outage outweighs a server's error, after which the search would go on. */
+    return weights[part->chain.outcome] - (part->from.failure == FAILURE_SERVER);
+}
+
 static const struct part *deciding_part(const struct host_lookup *lookup)
 {
-    static const int weight[] = {
-        [HOST_NO_NAME] = 0, [HOST_NO_DATA] = 1, [HOST_CNAME_LOOP] = 2,
-        [HOST_FAILED] = 3,  [HOST_FOUND] = 4,
-    };
     const struct part *first = &lookup->parts[0];
     const struct part *last = &lookup->parts[lookup->part_count - 1];
 
-    return weight[last->chain.outcome] > weight[first->chain.outcome] ? last : first;
+    return weight_of(last) > weight_of(first) ? last : first;
 }
 
 static struct host_result result_of(const struct host_lookup *lookup, const struct part *part)
@@ -262,119 +251,48 @@ static uint32_t reuse_of(const struct part *part)
     return is_local ? DOC_DNS_TTL_MAX : part->chain.ttl;
 }
 
-static void note_rule(struct host_lookup *lookup, const char *rule)
+static void pass_miss(struct host_lookup *lookup, const struct part *part)
 {
-    if (!lookup->withheld[0])
-        text_format(lookup->withheld, sizeof lookup->withheld, "%s", rule);
-}
-
-/* A search domain that can never give an address is a mistake in the set-up, so it is logged. */
-static void note_withheld(struct host_lookup *lookup, const char *rule)
-{
-    const uint8_t *name = candidate_name(lookup);
-    char text[DOC_DNS_NAME_TEXT_MAX];
-
-    if (doc_dns_name_len(name) == lookup->name_len) {
-        note_rule(lookup, rule);
-        return;
+    if (host_walk_pass(&lookup->walk, &part->chain, &part->from)) {
+        lookup->miss.chain = (struct host_chain){ .outcome = part->chain.outcome,
+                                                  .ttl = part->chain.ttl,
+                                                  .authenticated = part->chain.authenticated };
+        keep_provenance(&lookup->miss, part->from);
     }
-    doc_dns_name_to_text(text, name + lookup->name_len - 1);
-    text_format(lookup->withheld, sizeof lookup->withheld, "the search domain %s was not tried: %s",
-                text, rule);
-    if (!lookup->has_overrides && local_names_may_warn(lookup->resolver->local))
-        log_line(LOG_WARNING, "%s", lookup->withheld);
+    /* A search domain that can never give an address is a mistake in the set-up. */
+    if (lookup->walk.withheld_domain && !lookup->has_overrides &&
+        local_names_may_warn(lookup->resolver->local))
+        log_line(LOG_WARNING, "%s", lookup->walk.withheld);
 }
 
-static bool is_first_as_is(const struct host_lookup *lookup)
-{
-    return lookup->candidate == 0 && lookup->candidates.as_is_first;
-}
-
-static size_t list_end(const struct host_lookup *lookup)
-{
-    return lookup->candidates.names.count - lookup->candidates.as_is_last;
-}
-
-static enum miss_rank rank_of(const struct host_lookup *lookup, const struct part *part)
-{
-    if (part->from.failure == FAILURE_NO_DOMAIN)
-        return MISS_NO_UPSTREAM;
-    if (is_first_as_is(lookup))
-        return MISS_AS_IS_FIRST;
-    if (lookup->candidate >= list_end(lookup))
-        return MISS_OTHER;
-    if (part->chain.outcome == HOST_NO_DATA)
-        return MISS_NO_DATA;
-    return part->chain.is_servfail ? MISS_SERVFAIL : MISS_OTHER;
-}
-
-static void keep_miss(struct host_lookup *lookup, const struct part *part, enum miss_rank rank)
-{
-    if (part->from.withheld && part->from.source == SOURCE_LOCAL)
-        note_withheld(lookup, part->from.withheld);
-    if (rank < lookup->miss_rank)
-        return;
-    lookup->miss_rank = rank;
-    lookup->miss.chain = (struct host_chain){ .outcome = part->chain.outcome,
-                                              .ttl = part->chain.ttl,
-                                              .authenticated = part->chain.authenticated };
-    keep_provenance(&lookup->miss, part->from);
-}
-
-static struct host_result nothing_found(struct host_lookup *lookup)
+static struct host_result nothing_found(const struct host_lookup *lookup)
 {
     struct host_result result = result_of(lookup, &lookup->miss);
 
-    if (lookup->candidates.as_is_never)
-        note_rule(lookup, "the name was not tried as it is, for \"options no-tld-query\" in "
-                          "ResolvConf=; end it with a dot");
-    if (result.outcome == HOST_NO_DATA && lookup->family_rule)
-        note_rule(lookup, lookup->family_rule);
-    if (lookup->withheld[0])
-        result.from.withheld = lookup->withheld;
+    if (result.outcome == HOST_FAILED)
+        result.reuse_s = 0;
+    if (lookup->walk.withheld[0])
+        result.from.withheld = lookup->walk.withheld;
+    else if (result.outcome == HOST_NO_DATA && lookup->family_rule)
+        result.from.withheld = lookup->family_rule;
     return result;
-}
-
-/*
- * An error from the server is an answer about one name. Any other failure ends the search, since a
- * later candidate may be another host. A name outside every Domains= can never have an answer.
- */
-static bool is_miss(const struct part *part)
-{
-    return part->chain.outcome == HOST_NO_NAME || part->chain.outcome == HOST_NO_DATA ||
-           part->from.failure == FAILURE_SERVER || part->from.failure == FAILURE_NO_DOMAIN;
-}
-
-/* As in glibc, an error other than SERVFAIL ends the list, but the name as it is gets its turn. */
-static size_t next_candidate(const struct host_lookup *lookup, const struct part *part)
-{
-    size_t next = lookup->candidate + 1;
-    bool ends_list =
-        part->from.failure == FAILURE_SERVER && !part->chain.is_servfail && !is_first_as_is(lookup);
-
-    return ends_list && list_end(lookup) > next ? list_end(lookup) : next;
 }
 
 /* True if there is another candidate to ask; otherwise the lookup is over and freed. */
 static bool conclude_candidate(struct host_lookup *lookup)
 {
     const struct part *part = deciding_part(lookup);
-    /* An alias is the host that was meant, even if it has no address of this family. */
-    bool is_meant = part->chain.outcome == HOST_NO_DATA && part->chain.is_alias;
 
     for (size_t i = 0; i < lookup->part_count && part->from.failure != FAILURE_NO_DOMAIN; i++)
         lookup->reuse_s = least(lookup->reuse_s, reuse_of(&lookup->parts[i]));
-    if (!is_miss(part)) {
+    if (!host_walk_is_miss(&part->chain, &part->from)) {
         finish(lookup,
                part->chain.outcome == HOST_FOUND ? found(lookup, part) : result_of(lookup, part));
         return false;
     }
-    keep_miss(lookup, part, is_meant ? MISS_ALIAS : rank_of(lookup, part));
-    lookup->candidate = next_candidate(lookup, part);
-    if (!is_meant && lookup->candidate < lookup->candidates.names.count)
+    pass_miss(lookup, part);
+    if (host_walk_name(&lookup->walk))
         return true;
-    if (lookup->miss.chain.outcome == HOST_FAILED)
-        lookup->reuse_s = 0;
     finish(lookup, nothing_found(lookup));
     return false;
 }
@@ -429,8 +347,10 @@ static bool plan(struct host_lookup *lookup, const struct host_query *query,
     uint8_t name[DOC_DNS_NAME_MAX];
     struct search search = { 0 };
 
-    lookup->name_len = query->name ? doc_dns_name_from_text(name, text)
-                                   : doc_dns_name_from_address(name, request->data, request->len);
+    if (query->name)
+        doc_dns_name_from_text(name, text);
+    else
+        doc_dns_name_from_address(name, request->data, request->len);
     if (query->name && !get_search(lookup->resolver, query, &search))
         return false;
     if (query->name && (query->no_search || text[request->len - 1] == '.'))
@@ -438,7 +358,7 @@ static bool plan(struct host_lookup *lookup, const struct host_query *query,
     lookup->has_overrides = query->overrides && query->overrides[0];
     choose_parts(lookup, query, search.no_aaaa);
 
-    bool planned = search_expand(&search, name, &lookup->candidates);
+    bool planned = host_walk_init(&lookup->walk, &search, name);
 
     search_fini(&search);
     return planned;

@@ -122,8 +122,12 @@ static void read_hostname(struct local_names *local)
 static void on_hostname(void *user, uint32_t events)
 {
     struct local_names *local = user;
+    struct utsname now;
 
     (void)events;
+    /* The kernel also announces the names of containers. */
+    if (uname(&now) != 0 || strcmp(now.nodename, local->system.nodename) == 0)
+        return;
     read_hostname(local);
     local->changed(local->user);
 }

@@ -92,7 +92,8 @@ def test_outage_on_one_candidate_ends_the_search(lab):
     server, _, probe = stub(
         lab, "db.two.test. 60 A 192.0.2.2", "Search=one.test two.test\nTimeout=1s"
     )
-    fail_for(server, lambda query: query.name == "db.one.test" and query.type == "A", "silent")
+    fail_for(server, lambda query: query.name == "db.one.test" and query.type == "AAAA", "silent")
+    server.rcode = dns.rcode.SERVFAIL  # for the other family, which alone would not end it
     assert probe.resolve("db") == EAI_AGAIN
     assert names_asked(server) == ["db.one.test"]
 

@@ -151,17 +151,25 @@ def test_the_old_content_holds_until_the_writer_is_done(lab):
         wait_until(lambda: after(11) == ["192.0.2.99"])
 
 
-def test_lookups_are_answered_while_a_large_file_is_read(lab):
+def test_a_large_file_is_read_off_the_loop(lab):
+    def ticks():
+        """Processor time of the loop's thread, and of all threads."""
+        paths = (f"/proc/{docd.pid}/task/{docd.pid}/stat", f"/proc/{docd.pid}/stat")
+        return [sum(map(int, Path(path).read_text().split()[13:15])) for path in paths]
+
     _, docd, _ = serve(lab, b"192.0.2.1 pump\n")
-    ads = "".join(f"0.0.0.0 ad{i}.test\n" for i in range(400_000))
-    docd.hosts_file.write_text(f"first mistake\n{ads}192.0.2.2 pump\n")
-    docd.wait_for_log('"first" is not an IP address')  # so the reading has begun
-    assert addresses(docd.query("pump")) == ["192.0.2.1"]
-    docd.hosts_file.write_text(f"second mistake\n{ads}192.0.2.3 pump\n")
+    ads = "".join(f"0.0.0.0 ad{i}.test\n" for i in range(50_000))
+    before = ticks()
+    docd.hosts_file.write_text(f"{ads}192.0.2.2 pump\nlast mistake\n")
+    docd.wait_for_log('"last" is not an IP address')
+    on_loop, in_all = (now - then for now, then in zip(ticks(), before, strict=True))
+    assert on_loop <= in_all / 2 + 1
+
+    docd.hosts_file.write_text(f"first mistake\n{ads}192.0.2.3 pump\n")
     docd.reload()
     wait_until(lambda: addresses(docd.query("pump")) == ["192.0.2.3"])
     docd.hosts_file.touch()
-    wait_until(lambda: docd.log.count('"second"') >= 2)
+    wait_until(lambda: docd.log.count('"first"') >= 2)
     docd.stop()  # in the middle of it
 
 

@@ -115,14 +115,14 @@ def test_debians_modules_come_before_doc_in_either_order(tmp_path, request):
     if not (downloads := packages.in_namespaces(request, "libnss-mdns", "libnss-mymachines")):
         return
     ours, theirs = build_package(tmp_path / "ours"), sorted(downloads.glob("*.deb"))
-    for number, order in enumerate([[ours, *theirs], [*theirs, ours]]):
+    for number, order in enumerate([[[ours], theirs], [theirs, [ours]], [[ours, *theirs]]]):
         folder = tmp_path / str(number)
         (folder / "var/lib/dpkg").mkdir(parents=True)
         root = Root(folder, "hosts: files dns\n")
         dpkg = ["dpkg", f"--root={folder}", f"--log={os.devnull}"]
         dpkg += ["--force-script-chrootless,depends"]
-        for package in order:
-            run(*dpkg, "--install", package, check=True)
+        for together in order:
+            run(*dpkg, "--install", *together, check=True)
         assert root.file.read_text().endswith(f"hosts: files {MDNS} mymachines {DOC} dns\n")
         run(*dpkg, "--remove", "libnss-doc", check=True)
         assert root.file.read_text().endswith(f"hosts: files {MDNS} mymachines dns\n")

@@ -405,6 +405,9 @@ static void what_is_no_text_is_refused(void **state)
     scratch_write_bytes("c", "[Resolver]\n\0Timeout=1", 21);
     assert_null(config_load("c", &error));
     assert_non_null(strstr(error.text, "c:2: a NUL byte"));
+    scratch_write_bytes("c", "\xff\xfe#\0\x3d\xd8", 6); /* half of a surrogate pair */
+    assert_null(config_load("c", &error));
+    assert_non_null(strstr(error.text, "c: cannot read it as UTF-16"));
     assert_int_equal(truncate("c", TEXT_FILE_MAX + 1), 0);
     assert_null(config_load("c", &error));
     assert_non_null(strstr(error.text, "larger than 16 MiB"));

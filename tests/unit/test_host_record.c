@@ -43,6 +43,21 @@ static void requests_keep_their_form(void **state)
         assert_int_equal(doc_host_request_read(&request, wire.data, len), len == wire.len);
 }
 
+static void overrides_follow_a_request_of_version_1(void **state)
+{
+    struct bytes wire = from_hex("010000016100780a00");
+    struct doc_host_request request;
+
+    (void)state;
+    assert_true(doc_host_request_by_name(&request, "a", 0));
+    doc_host_request_set_overrides(&request, "x\n");
+    assert_bytes(&request, doc_host_request_len(&request), wire);
+    for (size_t len = DOC_HOST_REQUEST_HEADER_LEN + 1; len <= wire.len; len++) {
+        assert_true(doc_host_request_read(&request, wire.data, len));
+        assert_string_equal(doc_host_request_overrides(&request), len == wire.len ? "x\n" : "");
+    }
+}
+
 static void records_are_checked(void **state)
 {
     static const struct {
@@ -161,6 +176,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(host_names),
         cmocka_unit_test(requests_keep_their_form),
+        cmocka_unit_test(overrides_follow_a_request_of_version_1),
         cmocka_unit_test(records_are_checked),
         cmocka_unit_test(damaged_records_have_the_items_that_they_claim),
         cmocka_unit_test(damaged_hosts_files_give_valid_records),
