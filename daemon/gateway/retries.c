@@ -104,6 +104,7 @@ static bool absorb_undeclared(struct call *retry, uint64_t key)
     if (!first->retry.is_repeated) {
         if (!second || second->retry.heard_ms - first->retry.heard_ms < RETRY_GAP_MIN_MS)
             return false;
+        rate_limit_refund(&second->rate_hold);
         call_finish(second, NULL, 0);
     }
     first->retry.is_repeated = true;

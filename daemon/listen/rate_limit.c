@@ -30,6 +30,14 @@ static bool has_room(uint64_t key, uint64_t now)
            rate_take(hold_rate, rate_table_bucket(&buckets, ~key, now), now);
 }
 
+static void charge(struct rate_hold *hold, struct rate rate, uint64_t key, uint64_t *bucket,
+                   uint64_t now)
+{
+    rate_charge(rate, bucket, now);
+    hold->charged_key = key;
+    hold->charged_us = rate.interval_us;
+}
+
 static void note_refusal(struct listener *listener, struct account *account,
                          const struct address *from)
 {
@@ -53,21 +61,22 @@ enum rate_verdict rate_limit_check(struct rate_hold *hold, struct listener *list
 
     uint64_t now = now_us(), key = key_of(rate, account, from);
     uint64_t *bucket = rate_table_bucket(&buckets, key, now);
-
-    if (rate_take(rate, bucket, now))
-        return RATE_PASS;
-
     uint64_t wait_ms = (rate_wait_us(rate, *bucket, now) + 999) / 1000;
 
+    if (wait_ms == 0) {
+        charge(hold, rate, key, bucket, now);
+        return RATE_PASS;
+    }
     hold->turn_ms = now / 1000 + wait_ms;
     hold->verdict = RATE_REFUSE;
     if (has_room(key, now) && timer_init(&hold->timer, resume, user)) {
         hold->verdict = wait_ms <= RATE_HOLD_MS ? RATE_DELAY : RATE_STALL;
         timer_after(&hold->timer, wait_ms <= RATE_HOLD_MS ? wait_ms : RATE_HOLD_MS);
+        hold->is_held = true;
         hold_count++;
     }
     if (hold->verdict == RATE_DELAY) {
-        rate_charge(rate, rate_table_bucket(&buckets, key, now), now);
+        charge(hold, rate, key, rate_table_bucket(&buckets, key, now), now);
         counter_add(COUNT_DELAYED_LOOKUPS, 1);
     } else {
         note_refusal(listener, account, from);
@@ -82,12 +91,19 @@ uint32_t rate_hold_wait_s(const struct rate_hold *hold)
     return hold->turn_ms > now ? (uint32_t)((hold->turn_ms - now + 999) / 1000) : 0;
 }
 
+void rate_limit_refund(const struct rate_hold *hold)
+{
+    if (hold->charged_us > 0)
+        rate_refund((struct rate){ 1, hold->charged_us },
+                    rate_table_bucket(&buckets, hold->charged_key, now_us()));
+}
+
 void rate_hold_end(struct rate_hold *hold)
 {
-    if (!hold->timer.fire)
+    if (!hold->is_held)
         return;
     timer_fini(&hold->timer);
-    hold->timer = (struct timer){ 0 };
+    hold->is_held = false;
     hold_count--;
 }
 

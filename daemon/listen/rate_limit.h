@@ -27,6 +27,8 @@ struct rate_hold {
     enum rate_verdict verdict;
     uint64_t turn_ms;
     struct timer timer;
+    bool is_held;
+    uint64_t charged_key, charged_us; /* the bucket that paid for the lookup, and how much */
 };
 
 /* The device is the account, or the IP address if that is NULL. Refusals are counted. */
@@ -35,6 +37,8 @@ enum rate_verdict rate_limit_check(struct rate_hold *hold, struct listener *list
                                    void (*resume)(void *user), void *user);
 /* The time until the lookup's turn, rounded up; 0 once that has come, or if it was never held. */
 uint32_t rate_hold_wait_s(const struct rate_hold *hold);
+/* For a lookup that has turned out to be the retry of another. */
+void rate_limit_refund(const struct rate_hold *hold);
 /* Call it when the hold resumes, or when the request ends. */
 void rate_hold_end(struct rate_hold *hold);
 

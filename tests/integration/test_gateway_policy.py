@@ -198,6 +198,18 @@ def test_declared_retry_takes_the_place_of_a_held_refusal(lab):
     assert statistics(limited.gateway.docd)["refused"]["rateLimit"] == 1
 
 
+def test_undeclared_retries_of_a_slow_lookup_count_once(lab):
+    server = lab.dns_server()
+    server.silent = True
+    gateway = lab.gateway("unprotected", server, listen="RateLimit=2/h", resolver="Timeout=60s")
+    client = Client(lab, gateway.port)
+    for _ in range(5):
+        client.send(fetch("slow.test"), mtype=NON)
+        assert client.drain() == []
+        time.sleep(0.05)
+    answer(client.ask(fetch("localhost")))
+
+
 def test_flood_is_held_within_a_bound_and_reaches_no_upstream(lab):
     limited, count = Limited(lab, "1/h", 1), 600
     replies = [reply for number in range(count) for reply in limited.send(f"n{number}.test")]
