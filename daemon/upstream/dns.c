@@ -252,6 +252,8 @@ static size_t write_query(struct plain_connection *c, struct dns_transmission *t
                   now_ms() >= upstream->no_edns_until_ms &&
                   (!is_cautious || upstream->has_shown_edns || (opt.ttl & DOC_DNS_EDNS_DO));
     if (!t->has_edns) {
+        /* AD is as new as EDNS, and some servers take it for a reserved bit. */
+        doc_store_u16(msg + 2, (uint16_t)(doc_load_u16(msg + 2) & ~DOC_DNS_AD));
         doc_store_u16(msg + DOC_DNS_HEADER_LEN - 2, 0);
         return opt.name_pos;
     }
