@@ -1,7 +1,9 @@
 #include "daemon/upstream/coap/channel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "daemon/upstream/coap/outer_blocks.h"
 #include "daemon/upstream/coap/session.h"
 #include "src/coap/retransmit.h"
 
@@ -9,11 +11,20 @@ enum {
     /* Standard timers repeat a message after 2 to 3 s, and again after 4 to 6. */
     CONFIRMABLE_REPEAT_MS = 4000,
     LATE_SAMPLES_DOUBTED = 4,
+    OPTIONS_BEYOND_URI = 96, /* what a protected request's outer options take besides its URI */
+    BLOCK_TRIES = 4,         /* for an outer block. Then the request starts over. */
+    TRANSFERS_MAX = 8,       /* of outer blocks, for one request */
 };
 
 struct coap_transmission {
     struct transmission base;
     struct doc_attempt attempt;
+    struct outer_blocks *blocks; /* a transfer under way; only a request's last try has one */
+    bool asks_for_block;
+    /* Of a protected request, in case a proxy splits its response. */
+    uint8_t code;
+    size_t options_len;
+    uint8_t options[];
 };
 
 struct channel {
@@ -22,6 +33,7 @@ struct channel {
     void (*on_silence)(struct upstream *upstream);
     bool is_reliable; /* libcoap or TCP does the repeating */
     uint8_t token_len;
+    size_t options_cap;
     unsigned late_samples; /* in a row */
 
     /* The response being read, for channel_trace_response. */
@@ -59,9 +71,34 @@ static void trace_message(struct request *request, struct trace layers,
     request_trace(request, &layers);
 }
 
+static struct coap_transmission *coap_of(struct transmission *base)
+{
+    return CONTAINER_OF(base, struct coap_transmission, base);
+}
+
+static void drop_blocks(struct transmission *t)
+{
+    free(coap_of(t)->blocks);
+    coap_of(t)->blocks = NULL;
+}
+
+/* A new try takes over a transfer of outer blocks, unless that has stalled. */
+static void inherit_blocks(struct coap_transmission *t)
+{
+    struct transmission *previous = TAILQ_PREV(&t->base, transmissions, entry);
+
+    if (!previous)
+        return;
+    if (t->base.number >= BLOCK_TRIES)
+        drop_blocks(previous);
+    t->blocks = coap_of(previous)->blocks;
+    t->asks_for_block = t->blocks != NULL;
+    coap_of(previous)->blocks = NULL;
+}
+
 static enum send_result send_try(struct transmission *sent)
 {
-    struct coap_transmission *t = CONTAINER_OF(sent, struct coap_transmission, base);
+    struct coap_transmission *t = coap_of(sent);
     struct channel *channel = channel_of(sent->request->scheduler);
     struct doc_coap_header header = { .type = channel->config->confirmable ? DOC_COAP_CON
                                                                            : DOC_COAP_NON,
@@ -71,12 +108,19 @@ static enum send_result send_try(struct transmission *sent)
     struct doc_coap_message message;
 
     doc_store_u32(header.token, sent->id << (32 - 8 * channel->token_len));
-    size_t len =
-        request_of(sent->request)
-            ->ops->write(sent->request->user, &header, bytes, sizeof bytes, &t->attempt, &layers);
+    inherit_blocks(t);
+    size_t len = t->blocks ? outer_blocks_write(t->blocks, header, bytes, sizeof bytes)
+                           : request_of(sent->request)
+                                 ->ops->write(sent->request->user, &header, bytes, sizeof bytes,
+                                              &t->attempt, &layers);
 
     if (sent->request->state == REQUEST_ENDED || doc_coap_parse(&message, bytes, len) != DOC_OK)
         return SEND_HELD;
+    if (!t->blocks && message.options_len <= channel->options_cap) {
+        t->code = message.header.code;
+        t->options_len = message.options_len;
+        memcpy(t->options, message.options, message.options_len);
+    }
     trace_message(sent->request, layers, &message.header, session_send(sent->connection, &message));
     return channel->is_reliable ? SEND_RELIABLE : SEND_DONE;
 }
@@ -126,6 +170,47 @@ static void take_verdict(struct channel *channel, struct coap_transmission *t,
         request_listen(r);
 }
 
+static bool begins_transfer(struct coap_transmission *t, struct coap_transmission *last,
+                            const struct doc_coap_message *part)
+{
+    struct doc_coap_message request = { .header.code = t->code,
+                                        .options = t->options,
+                                        .options_len = t->options_len };
+
+    if (last->blocks || !last->base.connection || t->options_len == 0 ||
+        request_of(t->base.request)->transfers == TRANSFERS_MAX)
+        return false;
+    request_of(t->base.request)->transfers++;
+    last->blocks = outer_blocks_new(&request, &t->attempt, part);
+    t->base.is_kept |= t->attempt.registers;
+    return last->blocks != NULL;
+}
+
+static void take_part(struct channel *channel, struct coap_transmission *t, struct connection *on,
+                      const struct doc_coap_message *part, uint64_t heard_us)
+{
+    struct request *r = t->base.request;
+    struct coap_transmission *last = coap_of(TAILQ_LAST(&r->transmissions, transmissions));
+    bool is_first = !t->asks_for_block;
+
+    trace_message(r, (struct trace){ 0 }, &part->header, channel->response_size);
+    channel->response_size = (struct wire_size){ 0 };
+    if (is_first ? !begins_transfer(t, last, part) : !last->blocks)
+        return;
+
+    struct outer_blocks *blocks = last->blocks;
+    enum outer_progress progress = outer_blocks_add(blocks, part);
+
+    if (progress == OUTER_MORE)
+        request_next_step(r);
+    else if (progress == OUTER_WHOLE)
+        take_verdict(channel, t, on,
+                     request_of(r)->ops->read(r->user, &blocks->attempt, &blocks->response),
+                     heard_us);
+    if (progress == OUTER_WHOLE || (progress == OUTER_UNWANTED && is_first))
+        drop_blocks(&last->base);
+}
+
 static bool on_message(struct connection *connection, const struct doc_coap_message *message,
                        struct wire_size size)
 {
@@ -140,10 +225,14 @@ static bool on_message(struct connection *connection, const struct doc_coap_mess
 
     if (!sent)
         return false;
-    struct coap_transmission *t = CONTAINER_OF(sent, struct coap_transmission, base);
+    struct coap_transmission *t = coap_of(sent);
 
     channel->response_header = *header;
     channel->response_size = size;
+    if (t->asks_for_block || (channel->options_cap > 0 && outer_blocks_is_part(message))) {
+        take_part(channel, t, connection, message, heard_us);
+        return true;
+    }
     take_verdict(channel, t, connection,
                  request_of(sent->request)->ops->read(sent->request->user, &t->attempt, message),
                  heard_us);
@@ -167,12 +256,15 @@ struct channel *channel_new(struct upstream *upstream, void (*silent)(struct ups
     unsigned traits = scheme_traits(upstream_config_next_hop(config)->scheme);
     /* Where responses are authenticated, tokens need not be random. */
     bool is_authentic = (traits & TRAIT_TLS) || security_has_oscore(&config->security);
+    size_t options_cap =
+        security_has_oscore(&config->security) ? OPTIONS_BEYOND_URI + strlen(config->uri.text) : 0;
     const struct scheduler_settings settings = {
         .connection_ops = &session_ops,
-        .transmission_size = sizeof(struct coap_transmission),
+        .transmission_size = sizeof(struct coap_transmission) + options_cap,
         .id_kind = is_authentic ? ID_COUNTED : ID_RANDOM_32,
         .repeat_ms = config->confirmable ? CONFIRMABLE_REPEAT_MS : 0,
         .send = send_try,
+        .forget = drop_blocks,
         .on_failure = on_failure,
         .on_silence = on_silence,
     };
@@ -183,6 +275,7 @@ struct channel *channel_new(struct upstream *upstream, void (*silent)(struct ups
     *channel = (struct channel){ .owner.on_message = on_message,
                                  .config = config,
                                  .on_silence = silent,
+                                 .options_cap = options_cap,
                                  .is_reliable = config->confirmable || (traits & TRAIT_TCP),
                                  .token_len = is_authentic ? 2 : 4 };
     if (scheduler_init(&channel->owner.scheduler, upstream, &settings))

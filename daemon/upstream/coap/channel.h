@@ -40,7 +40,8 @@ struct channel_request_ops {
 struct channel_request {
     struct request base;
     const struct channel_request_ops *ops;
-    uint32_t wait_s; /* for CHANNEL_DEFERRED: what the server asks for, or 0 */
+    uint32_t wait_s;    /* for CHANNEL_DEFERRED: what the server asks for, or 0 */
+    unsigned transfers; /* the channel's own count */
 };
 
 /*
