@@ -320,6 +320,9 @@ void connection_sent(struct connection *c, bool is_retry)
 {
     struct connections *m = c->owner;
 
+    /* The timer may still run for a request that has had its answer. */
+    if (c == m->current && c->has_answered && !c->is_owed && !m->is_awaited && m->pings == 0)
+        end_silence(m);
     c->has_sent = c->is_owed = true;
     c->is_blocked = false;
     if (c == m->current && is_open(c))

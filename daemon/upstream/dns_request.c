@@ -9,13 +9,41 @@
 /* RFC 6761 section 6.3. */
 static const uint8_t localhost_a[] = "\0\0\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1";
 
-size_t dns_write_query(const struct transmission *t, uint8_t out[DNS_WRITTEN_MAX])
+static struct dns_transmission *dns_of(struct transmission *base)
+{
+    return CONTAINER_OF(base, struct dns_transmission, base);
+}
+
+/*
+ * A new ID makes an answer a sure sample of the round trip. But once a name is merely slow, a retry
+ * keeps its ID, by which a gateway knows it and answers once. Without protection that would help a
+ * forger.
+ */
+static uint16_t choose_sent_id(struct transmission *t)
+{
+    const struct request *r = t->request;
+    struct transmission *last = TAILQ_PREV(t, transmissions, entry);
+    bool is_slow = r->was_deferred || (r->backoffs > 0 && r->unanswered > 1);
+
+    if (!is_slow || r->scheduler->settings.is_plain || !last || last->step != t->step)
+        return (uint16_t)t->id;
+
+    struct dns_transmission *first = dns_find(t->connection, dns_of(last)->sent_id);
+
+    if (!first || first->on_stream || first->base.request != r)
+        return (uint16_t)t->id;
+    first->is_repeated = true;
+    return first->sent_id;
+}
+
+size_t dns_write_query(struct transmission *t, uint8_t out[DNS_WRITTEN_MAX])
 {
     const struct dns_upstream *dns = dns_upstream_of(t->connection);
     const struct dns_request *r = dns_request_of(t);
 
     memcpy(out, r->message, r->len);
-    doc_store_u16(out, (uint16_t)t->id);
+    dns_of(t)->sent_id = choose_sent_id(t);
+    doc_store_u16(out, dns_of(t)->sent_id);
     if (!dns->transport->pads || !dns->upstream.config->padding)
         return r->len;
     return edns_pad(out, edns_ensure_opt(out, r->len, DNS_WRITTEN_MAX, DNS_UDP_SIZE),
@@ -39,7 +67,7 @@ struct dns_transmission *dns_find(struct connection *c, uint32_t id)
 {
     struct transmission *t = scheduler_find(&dns_upstream_of(c)->scheduler, id);
 
-    return t && t->connection == c ? CONTAINER_OF(t, struct dns_transmission, base) : NULL;
+    return t && t->connection == c ? dns_of(t) : NULL;
 }
 
 struct dns_transmission *dns_match(struct connection *c, const uint8_t *msg, size_t len)
@@ -52,7 +80,8 @@ struct dns_transmission *dns_match(struct connection *c, const uint8_t *msg, siz
 
 static void note_response(struct dns_transmission *t)
 {
-    transmission_answered(&t->base, t->base.connection, now_us(), RESPONSE_PLAIN);
+    transmission_answered(&t->base, t->base.connection, now_us(),
+                          t->is_repeated ? RESPONSE_AMBIGUOUS : RESPONSE_PLAIN);
 }
 
 void dns_ask_again(struct dns_transmission *t)
@@ -164,6 +193,8 @@ struct upstream *dns_upstream_new_over(const struct dns_transport *transport,
         .transmission_size = sizeof(struct dns_transmission),
         .id_kind = transport->is_plain ? ID_RANDOM_16 : ID_COUNTED,
         .is_plain = transport->is_plain,
+        .never_defers = transport->ack_delay_ms == 0,
+        .deferral_ms = transport->ack_delay_ms,
         .send = transport->send,
         .forget = transport->forget,
         .on_failure = on_failure,

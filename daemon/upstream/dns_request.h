@@ -21,6 +21,8 @@ struct dns_request {
 
 struct dns_transmission {
     struct transmission base;
+    uint16_t sent_id; /* its own, or that of the try which it repeats */
+    bool is_repeated;
     /* All the transport's. */
     bool has_edns, has_cookie, on_stream;
     void *carrier;
@@ -45,7 +47,8 @@ struct dns_transport {
     void (*forget)(struct transmission *transmission);
     /* Unprotected: its IDs are random, and the first refusal fails a request. */
     bool is_plain;
-    bool pads; /* if Padding= says so */
+    uint32_t ack_delay_ms; /* within which the server acknowledges a query; 0 if it does not */
+    bool pads;             /* if Padding= says so */
 };
 
 struct upstream *dns_upstream_new_over(const struct dns_transport *transport,
@@ -62,7 +65,7 @@ static inline struct dns_request *dns_request_of(const struct transmission *tran
 }
 
 /* Writes the query with the transmission's ID, and any padding. Returns its length. */
-size_t dns_write_query(const struct transmission *transmission, uint8_t out[DNS_WRITTEN_MAX]);
+size_t dns_write_query(struct transmission *transmission, uint8_t out[DNS_WRITTEN_MAX]);
 /* The same for a query that resolvers answer without asking anybody, to stand in for a ping. */
 size_t dns_write_ping(struct connection *connection, uint16_t id, uint8_t out[DNS_WRITTEN_MAX]);
 bool dns_is_pong(const uint8_t *msg, size_t len);

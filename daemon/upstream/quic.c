@@ -12,6 +12,8 @@ enum {
     DATAGRAM_TRIES_UNPROVEN = 2, /* on a connection that has not answered a datagram yet */
     STREAMS_ONLY_MS = 60 * 60 * 1000,
     FIRST_FLIGHT_MS = 100,
+    DELIVERED_WAIT_MS = 8500, /* a gateway answers within 8 s, and repeats an answer that is lost */
+    ACK_DELAY_MS = 50,        /* twice the usual max_ack_delay (RFC 9000 section 18.2) */
 };
 
 struct quic_upstream {
@@ -81,7 +83,13 @@ static void on_request_event(struct doq_connection *c, struct dns_transmission *
     } else if (event->kind == QUIC_STREAM_ABANDONED) {
         fail(&why, "the server gave the question up: %s", event->why);
         dns_refuse(t, FAILURE_SERVER, why.text);
-    } else if (!TAILQ_NEXT(&t->base, entry)) { /* or else the timer has acted on this loss */
+    } else if (event->kind == QUIC_DATAGRAM_DELIVERED) {
+        /* The name is slow, or the answer lost: loss must be known to make that the likelier. */
+        if (c->datagrams_proven && !t->base.request->is_reliable &&
+            t->base.step == t->base.request->step && !pacing_is_noise(c->base.pacing, 2))
+            request_defer(t->base.request, DELIVERED_WAIT_MS);
+    } else if (!TAILQ_NEXT(&t->base, entry) || t->is_repeated) {
+        /* A loss that the timer has not acted on, as far as the ID can tell. */
         request_resend(t->base.request);
     }
 }
@@ -98,6 +106,7 @@ static void on_event(void *user, const struct quic_event *event)
     case QUIC_STREAM_MESSAGE:
     case QUIC_STREAM_ABANDONED:
     case QUIC_DATAGRAM_LOST:
+    case QUIC_DATAGRAM_DELIVERED:
         if (t)
             on_request_event(c, t, event);
         break;
@@ -264,6 +273,7 @@ struct upstream *quic_upstream_new(const struct upstream_config *config, struct 
         .send = send_query,
         .forget = forget,
         .pads = true,
+        .ack_delay_ms = ACK_DELAY_MS,
     };
 
     return dns_upstream_new_over(&transport, config, error);

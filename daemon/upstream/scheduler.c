@@ -162,7 +162,7 @@ static bool retries_early(const struct request *r)
 {
     const struct scheduler *s = r->scheduler;
 
-    if (s->settings.is_plain && !pacing_is_noise(&s->pacing, 2))
+    if (s->settings.never_defers && !pacing_is_noise(&s->pacing, 2))
         return false;
     return r->unanswered == 1 || pacing_is_noise(&s->pacing, r->unanswered);
 }
@@ -181,6 +181,8 @@ static void await_answer(struct request *r)
     r->unanswered++;
     uint64_t wait_ms = retries_early(r) ? timeout_ms : pacing_backoff_ms(pacing, r->backoffs++);
 
+    if (!pacing_is_noise(pacing, 2))
+        wait_ms += r->scheduler->settings.deferral_ms;
     if (r->is_reliable)
         r->retry_ms = now + timeout_ms + DELIVERY_WAIT_MS;
     else

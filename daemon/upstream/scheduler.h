@@ -76,9 +76,10 @@ struct scheduler_settings {
     size_t transmission_size;
     enum id_kind id_kind;
     uint32_t repeat_ms; /* how long the transport's own retransmissions may take */
-    /* The server is a resolver that answers every try: no window, and no early retry without loss.
-     */
-    bool is_plain;
+    bool is_plain;      /* the server is an ordinary resolver on an ordinary network: no window */
+    /* It cannot say that it is at work, but answers every try: no early retry without loss. */
+    bool never_defers;
+    uint32_t deferral_ms; /* how long it may take to say so, beyond the round trip */
 
     enum send_result (*send)(struct transmission *transmission);
     /* Or NULL. No response to it can come any more, or none is wanted. Must end no request. */

@@ -26,6 +26,7 @@ enum quic_event_kind {
     QUIC_STREAM_ABANDONED, /* by the peer: no message will come, and none can be sent */
     QUIC_DATAGRAM_MESSAGE,
     QUIC_DATAGRAM_LOST,
+    QUIC_DATAGRAM_DELIVERED,
     QUIC_ESTABLISHED,
     QUIC_EARLY_DATA_REFUSED, /* all that was sent so far is forgotten */
     /* Each of these is the last event. */

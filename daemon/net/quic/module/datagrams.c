@@ -73,7 +73,8 @@ static struct queued_message *take_kept(struct quic_connection *c, uint64_t id)
 
 static int on_acknowledged(ngtcp2_conn *conn, uint64_t id, void *user)
 {
-    (void)conn;
+    if (!ngtcp2_conn_is_server(conn))
+        return messages_announce(user, QUIC_DATAGRAM_DELIVERED, id, 0);
     release(user, take_kept(user, id));
     return 0;
 }
