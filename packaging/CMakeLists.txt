@@ -12,3 +12,7 @@ install(FILES systemd/docd.socket systemd/docd-dns.socket systemd/docd-resolved.
 install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME docd.conf)
 install(FILES systemd/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME docd.conf)
 install(PROGRAMS edit-nsswitch DESTINATION ${CMAKE_INSTALL_DATADIR}/libnss-doc)
+
+# Where each program looks for its hooks differs between systems, so a package links them there.
+install(PROGRAMS hooks/NetworkManager hooks/udhcpc DESTINATION ${CMAKE_INSTALL_DATADIR}/docd/hooks)
+install(FILES hooks/dhclient hooks/dhcpcd DESTINATION ${CMAKE_INSTALL_DATADIR}/docd/hooks)

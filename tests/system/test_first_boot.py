@@ -2,7 +2,7 @@
 
 import re
 
-from test_packages import INSTALL, image, machine, resolves_over  # noqa: F401
+from test_packages import INSTALL, resolves_over
 
 from rig import ROOT
 
@@ -17,7 +17,7 @@ def commands(heading):
     ]
 
 
-def test_a_golden_image_makes_its_key_and_follows_a_rotation(machine):  # noqa: F811
+def test_a_golden_image_makes_its_key_and_follows_a_rotation(machine):
     machine.sh(f"""
         {INSTALL}
         mkdir /etc/docd/devices

@@ -1,41 +1,12 @@
 """The Debian packages under real systemd. scripts/test-system builds them and runs this."""
 
-import os
 import platform
 import re
-import shutil
-import subprocess
 
 import pytest
-from container import Container
 
-from rig import ROOT, Authority, require, require_program, run, wait_until
+from rig import ROOT, Authority, require, run, wait_until
 
-# nsd plays the gateway's resolver, and the container's own loopback has the gateway's address.
-ZONE = """
-. 300 SOA ns. admin. 1 1 1 1 60
-example.org. 300 A 198.51.100.7
-*.example.org. 300 A 198.51.100.8
-"""
-NSD_CONF = """
-server:
-    ip-address: 127.0.0.1
-    zonelistfile: ""
-    xfrdfile: ""
-    rrl-ratelimit: 0
-remote-control:
-    control-enable: no
-zone:
-    name: "."
-    zonefile: /etc/nsd/root.zone
-"""
-ADDRESS_UNIT = """
-[Service]
-Type=oneshot
-ExecStart=ip address add 192.0.2.1/32 dev lo
-[Install]
-WantedBy=multi-user.target
-"""
 INSTALL = "apt-get install -y ./docd_*.deb ./libnss-doc_*.deb"
 PURGE = "apt-get purge -y docd libnss-doc"
 PSK_SETUP = """
@@ -50,43 +21,6 @@ printf '[Service]\\nLoadCredential=key:/root/sensor.device.psk\\n' \\
 printf '[Upstream]\\nURI=coaps://127.0.0.1/\\nPSK=credential:key\\n' >> /etc/docd/docd.conf
 systemctl enable docd docd@gateway
 """
-
-
-@pytest.fixture(scope="module", params=["bookworm", "trixie"])
-def image(request, tmp_path_factory):
-    """A root that has the packages in /root, and what they need in apt's cache."""
-    release = request.param
-    packages = sorted((ROOT / "build-deb" / release).glob("*.deb"))
-    require(os.geteuid() == 0, "containers need root")
-    require(packages, f"scripts/test-system has not built packages for {release}")
-    require_program("systemd-nspawn")
-    root = tmp_path_factory.mktemp(release) / "root"
-    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils"
-    options = ["--quiet", "--variant=apt", f"--include={extras}", "--dpkgopt=force-unsafe-io"]
-    subprocess.run([require_program("mmdebstrap"), *options, release, root], check=True)
-
-    container = Container(root)
-    for package in packages:
-        shutil.copy(package, container.path("/root"))
-    container.sh("apt-get update; apt-get install -y --download-only ./docd_*.deb")
-    if release != "bookworm":  # which has ngtcp2 in backports only
-        container.sh("apt-get install -y --download-only ./docd_*.deb ./docd-quic_*.deb")
-    container.path("/etc/nsd/nsd.conf").write_text(NSD_CONF)
-    container.path("/etc/nsd/root.zone").write_text(ZONE)
-    container.path("/etc/systemd/system/address.service").write_text(ADDRESS_UNIT)
-    container.path("/etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
-    container.sh("systemctl enable address nsd")
-    yield root
-    shutil.rmtree(root)
-
-
-@pytest.fixture
-def machine(image, tmp_path):
-    subprocess.run(["cp", "-a", image, tmp_path / "root"], check=True)
-    container = Container(tmp_path / "root")
-    yield container
-    container.shut_down()
-    shutil.rmtree(container.root)
 
 
 def guide_commands():
@@ -135,9 +69,10 @@ def check_lookups_wait_for_a_stopped_service(machine):
 def check_sandbox(machine):
     for unit in ("docd.service", "docd@gateway.service"):
         machine.sh(f"systemd-analyze verify --man=no {unit}")
-        report = machine.sh(f"systemd-analyze security {unit}")
-        print(report.splitlines()[-1])
-        assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 1.5
+        for options in ("", "--offline=true"):
+            report = machine.sh(f"systemd-analyze security {options} {unit}")
+            print(report.splitlines()[-1])
+            assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 1.5
     assert machine.sh("systemctl show --value -p WatchdogTimestampMonotonic docd") != "0\n"
     as_nobody = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
     assert "198.51.100.7" in machine.sh(f"{as_nobody} getent ahosts example.org")
@@ -281,3 +216,22 @@ def test_a_program_builds_against_libdoc_dev(tmp_path):
     )
     run("gcc", tmp_path / "main.c", *flags.stdout.split(), "-o", tmp_path / "main", check=True)
     assert run(tmp_path / "main").returncode == 0
+
+
+def test_standing_in_for_systemd_resolved_outlasts_a_reboot(machine):
+    page = (ROOT / "docs/packaging.md").read_text().split("### Standing in")[1]
+    settings, steps = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    machine.sh(f"""
+        apt-get install -y --no-install-recommends systemd-resolved libnss-resolve
+        {INSTALL}
+        printf '[Upstream]\\nURI=dns://127.0.0.1\\n{settings}' >> /etc/docd/docd.conf
+        systemctl enable docd
+    """)
+    machine.boot()
+    assert machine.path("/etc/resolv.conf").is_symlink()
+    machine.sh(steps)
+    machine.shut_down()
+    machine.boot()
+    assert machine.sh("dig +short example.org") == "198.51.100.7\n"
+    assert "198.51.100.8" in machine.sh("getent -s hosts:resolve hosts resolve.example.org")
+    assert "resolve.example.org" in machine.sh("docctl show-cache")

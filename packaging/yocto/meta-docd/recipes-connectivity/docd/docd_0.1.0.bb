@@ -31,6 +31,9 @@ inherit bash-completion cmake features_check pkgconfig systemd useradd
 
 REQUIRED_DISTRO_FEATURES = "systemd"
 
+# docd and its NSS module need glibc.
+COMPATIBLE_HOST:libc-musl = "null"
+
 PACKAGECONFIG ??= ""
 PACKAGECONFIG[quic] = "-DDOCD_QUIC=ON,-DDOCD_QUIC=OFF,gnutls ngtcp2"
 
@@ -41,21 +44,37 @@ USERADD_PARAM:${PN} = "--system --no-create-home --home-dir / --shell /sbin/nolo
 
 SYSTEMD_SERVICE:${PN} = "docd.service docd.socket docd-dns.socket"
 
-# Without it the unit cannot start on a read-only root.
 do_install:append() {
+    # Without it the unit cannot start on a read-only root.
     install -d -o docd -g docd ${D}${localstatedir}/lib/docd
+
+    install -d ${D}${nonarch_libdir}/NetworkManager/dispatcher.d ${D}${libexecdir}/dhcpcd-hooks \
+        ${D}${sysconfdir}/udhcpc.d ${D}${base_sbindir}
+    hooks=${D}${datadir}/docd/hooks
+    ln -sr $hooks/NetworkManager ${D}${nonarch_libdir}/NetworkManager/dispatcher.d/50-docd
+    ln -sr $hooks/dhcpcd ${D}${libexecdir}/dhcpcd-hooks/25-docd
+    ln -sr $hooks/udhcpc ${D}${sysconfdir}/udhcpc.d/60docd
+    ln -sr ${D}${bindir}/docctl ${D}${base_sbindir}/resolvconf
 }
 
-PACKAGES =+ "${PN}-quic libnss-doc"
+PACKAGES =+ "${PN}-quic ${PN}-resolvconf libnss-doc"
 
-FILES:${PN} += "${nonarch_libdir}/sysusers.d ${nonarch_libdir}/tmpfiles.d ${systemd_system_unitdir}"
+FILES:${PN} += "\
+    ${nonarch_libdir}/NetworkManager \
+    ${nonarch_libdir}/sysusers.d \
+    ${nonarch_libdir}/tmpfiles.d \
+    ${systemd_system_unitdir} \
+"
 FILES:${PN}-quic += "${libdir}/docd"
+FILES:${PN}-resolvconf += "${base_sbindir}/resolvconf"
 FILES:libnss-doc += "${datadir}/libnss-doc ${libdir}/libnss_doc.so.2"
 
 RDEPENDS:${PN}-quic = "${PN}"
+RDEPENDS:${PN}-resolvconf = "${PN}"
 RDEPENDS:libnss-doc = "${PN} base-files"
 RDEPENDS:${PN}:append:libc-glibc = " glibc-gconv-utf-16"
 RRECOMMENDS:${PN} += "libnss-doc ${@bb.utils.contains('PACKAGECONFIG', 'quic', '${PN}-quic', '', d)}"
+RCONFLICTS:${PN}-resolvconf = "openresolv resolvconf"
 
 CONFFILES:${PN} = "${sysconfdir}/docd/docd.conf"
 # Known to debian.bbclass, which would rename the package after its library.
