@@ -55,7 +55,8 @@ def test_stub_caches_a_refusal_and_keeps_its_faith_in_the_gateway(lab, mode):
     assert addresses(chain.stub.query("cdn.good.test")) == ["192.0.2.2"]
     assert "Last error" not in chain.stub.docctl("status").stdout
     counts = statistics(chain.gateway)
-    assert counts["listeners"][0]["refused"] == counts["failures"]["blocked"] >= 4
+    assert counts["listeners"][0]["refused"] >= 3  # requests, of which one asks for two types
+    assert counts["failures"]["blocked"] >= 4
     assert counts["queries"]["failed"] == 0
 
 
