@@ -2,6 +2,8 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET libcares libcbor libsystemd json-c)
+# Only its header: net/http2.c loads the library when https:// is used.
+pkg_check_modules(HTTP2 REQUIRED libnghttp2)
 
 # Built by Autotools, libcoap installs a pkg-config file; built by CMake, a package of that kind.
 pkg_check_modules(COAP IMPORTED_TARGET libcoap-3-openssl)
@@ -15,6 +17,7 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/daemon/(main\\.c|net/quic/module/.*)$")
 add_library(daemon STATIC ${sources})
+target_include_directories(daemon SYSTEM PUBLIC ${HTTP2_INCLUDE_DIRS})
 target_link_libraries(daemon PUBLIC doc ${coap} PkgConfig::DEPS OpenSSL::SSL Threads::Threads)
 
 file(RELATIVE_PATH from_sbin ${CMAKE_INSTALL_FULL_SBINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

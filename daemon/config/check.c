@@ -19,19 +19,21 @@ static bool check_credentials(const struct security *security, const struct sect
            fail_within(error, "%s", section_origin(section, key));
 }
 
-static bool check_quic_or_dtls(const struct uri *uri, const struct section *section,
-                               struct error *error)
+static bool check_transport(const struct uri *uri, const struct section *section,
+                            struct error *error)
 {
-    /* RFC 8094 section 3.1 and RFC 9250 section 4.1.1. */
-    if ((uri->scheme == SCHEME_QUIC || uri->scheme == SCHEME_DTLS) &&
+    unsigned traits = scheme_traits(uri->scheme);
+
+    /* RFC 7858 section 3.1, RFC 8094 section 3.1 and RFC 9250 section 4.1.1. */
+    if (scheme_default_port(uri->scheme) == scheme_default_port(SCHEME_TLS) &&
         uri->port == scheme_default_port(SCHEME_DNS))
         return BLAME(section, "URI", "port 53 is for plain DNS; %s:// uses 853",
                      scheme_name(uri->scheme));
-    if (uri->scheme != SCHEME_QUIC)
-        return true;
-    if (section_entry(section, "PSK"))
-        return BLAME(section, "PSK", "quic:// takes certificates, not PSK=; dtls:// takes both");
-    return quic_load(error) || fail_within(error, "%s", section_origin(section, "URI"));
+    if ((traits & TRAIT_TLS) && !(traits & TRAIT_PSK) && section_entry(section, "PSK"))
+        return BLAME(section, "PSK", "%s:// takes certificates, not PSK=; dtls:// takes both",
+                     scheme_name(uri->scheme));
+    return uri->scheme != SCHEME_QUIC || quic_load(error) ||
+           fail_within(error, "%s", section_origin(section, "URI"));
 }
 
 static void warn_if_no_keys(const struct section *section, const char *key, size_t count)
@@ -54,7 +56,7 @@ static bool check_listener(const struct listen_config *listener, const struct se
     const struct security *security = &listener->security;
     unsigned traits = scheme_traits(listener->uri.scheme);
 
-    if (!check_quic_or_dtls(&listener->uri, section, error) ||
+    if (!check_transport(&listener->uri, section, error) ||
         !check_credentials(security, section, error))
         return false;
     if (security->credentials.authorities && !security->credentials.chain)
@@ -356,7 +358,7 @@ bool config_check(const struct config *config, const struct source *source, stru
         const struct upstream_config *upstream = &config->upstreams[i];
         const struct section *section = &source->upstreams[i];
 
-        if (!check_quic_or_dtls(&upstream->uri, section, error) ||
+        if (!check_transport(&upstream->uri, section, error) ||
             !check_protection(upstream, section, error) ||
             !check_location(upstream, section, error) || !check_method(upstream, section, error) ||
             !check_loop(config, upstream, section, error) ||

@@ -11,6 +11,8 @@ enum {
     BOTH_ROLES = TRAIT_LISTENS | TRAIT_UPSTREAM,
     OVER_UDP = TRAIT_IP | TRAIT_UDP,
     OVER_TCP = TRAIT_IP | TRAIT_TCP,
+    COAP_TRAITS = TRAIT_COAP | TRAIT_PATH,
+    TLS_OR_PSK = TRAIT_TLS | TRAIT_PSK,
 };
 
 static const struct {
@@ -18,15 +20,9 @@ static const struct {
     uint16_t port;
     unsigned traits;
 } schemes[] = {
-    [SCHEME_DNS] = { "dns", 53, BOTH_ROLES | OVER_UDP | OVER_TCP | TRAIT_CLEAR },
-    [SCHEME_COAP] = { "coap", 5683, BOTH_ROLES | OVER_UDP | TRAIT_COAP | TRAIT_CLEAR },
-    [SCHEME_COAPS] = { "coaps", 5684, BOTH_ROLES | OVER_UDP | TRAIT_COAP | TRAIT_TLS },
-    [SCHEME_COAP_TCP] = { "coap+tcp", 5683, TRAIT_UPSTREAM | OVER_TCP | TRAIT_COAP | TRAIT_CLEAR },
-    [SCHEME_COAPS_TCP] = { "coaps+tcp", 5684, TRAIT_UPSTREAM | OVER_TCP | TRAIT_COAP | TRAIT_TLS },
-    [SCHEME_DTLS] = { "dtls", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS },
-    [SCHEME_QUIC] = { "quic", 853, BOTH_ROLES | OVER_UDP | TRAIT_TLS | TRAIT_QUIC },
-    [SCHEME_VARLINK] = { "varlink", 0, TRAIT_LISTENS },
-    [SCHEME_HTTP] = { "http", 80, TRAIT_LISTENS | OVER_TCP | TRAIT_CLEAR },
+#define SCHEME(id, name, port, traits, upstream) { name, port, traits },
+#include "daemon/config/schemes.h"
+#undef SCHEME
 };
 
 const char *scheme_name(enum scheme scheme)
@@ -41,7 +37,9 @@ uint16_t scheme_default_port(enum scheme scheme)
 
 unsigned scheme_traits(enum scheme scheme)
 {
-    return schemes[scheme].traits;
+    unsigned traits = schemes[scheme].traits;
+
+    return (traits & TRAIT_IP) && !(traits & TRAIT_TLS) ? traits | TRAIT_CLEAR : traits;
 }
 
 bool uri_same_socket(const struct uri *a, const struct uri *b)
@@ -155,7 +153,7 @@ static bool parse_path(struct uri *out, const char *text, struct error *error)
     if (out->has_template && strcmp(text + len, template) != 0)
         return fail(error, "the only template that this URI can have is %s, at its end", template);
     text_format(out->path, sizeof out->path, "%s%.*s", *text == '/' ? "" : "/", (int)len, text);
-    if (!(scheme_traits(out->scheme) & TRAIT_COAP) && (out->path[1] || out->has_template))
+    if (!(scheme_traits(out->scheme) & TRAIT_PATH) && (out->path[1] || out->has_template))
         return fail(error, "a %s:// URI has no path", scheme_name(out->scheme));
     return check_path_characters(out->path, error);
 }

@@ -5,15 +5,9 @@
 #include "daemon/base/address.h"
 
 enum scheme {
-    SCHEME_DNS,
-    SCHEME_COAP,
-    SCHEME_COAPS,
-    SCHEME_COAP_TCP,
-    SCHEME_COAPS_TCP,
-    SCHEME_DTLS,
-    SCHEME_QUIC,
-    SCHEME_VARLINK,
-    SCHEME_HTTP,
+#define SCHEME(id, name, port, traits, upstream) SCHEME_##id,
+#include "daemon/config/schemes.h"
+#undef SCHEME
 };
 
 /* What a scheme is, and where it may be used. */
@@ -25,8 +19,11 @@ enum trait {
     TRAIT_IP = 1 << 4,
     TRAIT_COAP = 1 << 5,
     TRAIT_TLS = 1 << 6,   /* or DTLS */
-    TRAIT_CLEAR = 1 << 7, /* the transport itself protects nothing */
+    TRAIT_CLEAR = 1 << 7, /* it lacks TRAIT_TLS, so the transport protects nothing */
     TRAIT_QUIC = 1 << 8,
+    TRAIT_PSK = 1 << 9, /* its (D)TLS also takes a pre-shared key */
+    TRAIT_PADS = 1 << 10,
+    TRAIT_PATH = 1 << 11,
 };
 
 enum { URI_MAX = 512 };

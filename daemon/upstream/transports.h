@@ -4,9 +4,10 @@
 
 #include "daemon/upstream/upstream.h"
 
-struct upstream *dns_upstream_new(const struct upstream_config *config, struct error *error);
-struct upstream *doc_upstream_new(const struct upstream_config *config, struct error *error);
-struct upstream *dtls_upstream_new(const struct upstream_config *config, struct error *error);
-struct upstream *quic_upstream_new(const struct upstream_config *config, struct error *error);
+#define SCHEME(id, name, port, traits, prefix)                                                     \
+    struct upstream *prefix##_upstream_new(const struct upstream_config *config,                   \
+                                           struct error *error);
+#include "daemon/config/schemes.h"
+#undef SCHEME
 
 #endif

@@ -2,29 +2,21 @@
 
 #include "daemon/upstream/transports.h"
 
-static struct upstream *new_transport(const struct upstream_config *config, struct error *error)
+struct upstream *no_upstream_new(const struct upstream_config *config, struct error *error)
 {
-    switch (config->uri.scheme) {
-    case SCHEME_DNS:
-        return dns_upstream_new(config, error);
-    case SCHEME_COAP:
-    case SCHEME_COAPS:
-    case SCHEME_COAP_TCP:
-    case SCHEME_COAPS_TCP:
-        return doc_upstream_new(config, error);
-    case SCHEME_DTLS:
-        return dtls_upstream_new(config, error);
-    case SCHEME_QUIC:
-        return quic_upstream_new(config, error);
-    default:
-        fail(error, "%s cannot be an upstream", config->uri.text);
-        return NULL;
-    }
+    fail(error, "%s cannot be an upstream", config->uri.text);
+    return NULL;
 }
+
+static struct upstream *(*const constructors[])(const struct upstream_config *, struct error *) = {
+#define SCHEME(id, name, port, traits, prefix) prefix##_upstream_new,
+#include "daemon/config/schemes.h"
+#undef SCHEME
+};
 
 struct upstream *upstream_new(const struct upstream_config *config, struct error *error)
 {
-    struct upstream *upstream = new_transport(config, error);
+    struct upstream *upstream = constructors[config->uri.scheme](config, error);
 
     if (upstream)
         config_ref(config->owner);

@@ -109,7 +109,7 @@ void timer_at(struct timer *timer, uint64_t when_ms)
     struct alarm *alarm = alarm_of(timer);
 
     if (alarm)
-        alarm->when_ms = when_ms;
+        alarm->when_ms = timer->when_ms = when_ms;
 }
 
 void timer_after(struct timer *timer, uint64_t delay_ms)

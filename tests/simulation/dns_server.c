@@ -40,8 +40,10 @@ size_t dns_server_answer(const uint8_t *query, size_t len, uint8_t *out, uint32_
     doc_dns_build_question(&b, &question);
     make_address(&question, address);
     for (size_t i = 0; i < address_count(&question); i++) {
-        struct doc_dns_new_record record = { question.name, question.type, question.rclass,
-                                             RECORD_TTL_S,  address, address_len_of(&question) };
+        struct doc_dns_new_record record = {
+            question.name, question.type, question.rclass,
+            RECORD_TTL_S,  address,       address_len_of(&question)
+        };
 
         address[record.rdata_len - 1] = (uint8_t)i;
         doc_dns_build_record(&b, DOC_DNS_ANSWER, &record);

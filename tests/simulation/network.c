@@ -98,7 +98,8 @@ static uint64_t cross_link(bool up, size_t len)
 
     if (l->bits_per_s && net.busy_until_ms[up] > MAX(now, net.awake_ms) + l->queue_ms)
         return 0;
-    net.busy_until_ms[up] = start_ms + (l->bits_per_s ? 8000 * (len + HEADERS_LEN) / l->bits_per_s : 0);
+    net.busy_until_ms[up] =
+        start_ms + (l->bits_per_s ? 8000 * (len + HEADERS_LEN) / l->bits_per_s : 0);
     net.lost_last[up] =
         draw(100) < (net.lost_last[up] ? MAX(l->burst_percent, l->loss_percent) : l->loss_percent);
     if (net.lost_last[up] || (l->mtu && len > l->mtu) || net.outage == OUTAGE_SILENT ||
@@ -143,10 +144,9 @@ static void deliver_to_client(const struct packet *packet)
 
 static void deliver(struct packet *packet)
 {
-    const struct udp_peer from = {
-        address_from_bytes((const uint8_t[]){ 192, 0, 2, 1 }, 4, packet->port),
-        address_from_bytes((const uint8_t[]){ 192, 0, 2, 9 }, 4, 0), 0
-    };
+    const struct udp_peer from = { address_from_bytes((const uint8_t[]){ 192, 0, 2, 1 }, 4,
+                                                      packet->port),
+                                   address_from_bytes((const uint8_t[]){ 192, 0, 2, 9 }, 4, 0), 0 };
     struct packet reply = { .port = packet->port, .crosses_link = packet->crosses_link };
     uint8_t bytes[UDP_DATAGRAM_MAX];
     uint32_t delay_ms;
@@ -276,7 +276,8 @@ bool uplink_find_source(const struct upstream_config *config, const struct addre
     errno = ENETUNREACH;
     if (crosses_link && net.outage == OUTAGE_NO_ROUTE)
         return false;
-    *source = address_from_bytes((const uint8_t[]){ 10, 0, 0, crosses_link ? net.source : 0 }, 4, 0);
+    *source =
+        address_from_bytes((const uint8_t[]){ 10, 0, 0, crosses_link ? net.source : 0 }, 4, 0);
     return true;
 }
 

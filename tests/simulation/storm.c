@@ -4,8 +4,8 @@
 enum {
     TIMEOUT_S = 10,
     STEPS = 24,
-    CALM_MS = 45000,     /* longer than a query lingers, and than a probe is rationed */
-    SETTLE_MS = 200000,  /* and than a replaced connection is listened to */
+    CALM_MS = 45000,    /* longer than a query lingers, and than a probe is rationed */
+    SETTLE_MS = 200000, /* and than a replaced connection is listened to */
     BYTES_PER_LOOKUP = 60000,
 };
 
