@@ -13,6 +13,8 @@ enum {
     LOSS_MEMORY = 32, /* outcomes */
     LOSS_PRIOR = 4,   /* a new path counts as having delivered this many */
 
+    OVERLAP_AFTER = 3, /* unanswered tries */
+
     STANDING_QUEUE_SAMPLES = 8,
     NEW_ROUTE_SAMPLES = 128,
 
@@ -108,6 +110,17 @@ bool pacing_is_noise(const struct pacing *p, unsigned unanswered)
     for (unsigned i = 0; i < unanswered; i++)
         chance = chance * p->loss / LOSS_ALL;
     return chance > LOSS_UNLIKELY;
+}
+
+/*
+ * Few lookups lose two tries in a row, so it costs little to follow their third with a fourth
+ * before it is overdue. Under heavy loss the slowest tenth need that one.
+ */
+uint32_t pacing_retry_ms(const struct pacing *p, unsigned unanswered)
+{
+    bool overlaps = unanswered == OVERLAP_AFTER && pacing_is_noise(p, unanswered + 2);
+
+    return pacing_timeout_ms(p) / (overlaps ? 2 : 1);
 }
 
 /* Where hardly anything is lost, the answer will come without being asked for again. */

@@ -39,6 +39,8 @@ void pacing_shrink(struct pacing *p, uint64_t now_ms);
 uint32_t pacing_timeout_ms(const struct pacing *p);
 /* Whether the path's usual loss explains that many unanswered transmissions in a row. */
 bool pacing_is_noise(const struct pacing *p, unsigned unanswered);
+/* The wait after that many, while it does. */
+uint32_t pacing_retry_ms(const struct pacing *p, unsigned unanswered);
 /* The wait once loss no longer explains a silence, after `backoffs` such waits. */
 uint32_t pacing_backoff_ms(const struct pacing *p, unsigned backoffs);
 /* How long a silence may last before a ping, and how long that may then take. */

@@ -179,7 +179,8 @@ static void await_answer(struct request *r)
     uint64_t now = now_ms(), timeout_ms = pacing_timeout_ms(pacing);
 
     r->unanswered++;
-    uint64_t wait_ms = retries_early(r) ? timeout_ms : pacing_backoff_ms(pacing, r->backoffs++);
+    uint64_t wait_ms = retries_early(r) ? pacing_retry_ms(pacing, r->unanswered)
+                                        : pacing_backoff_ms(pacing, r->backoffs++);
 
     if (!pacing_is_noise(pacing, 2))
         wait_ms += r->scheduler->settings.deferral_ms;
@@ -187,7 +188,7 @@ static void await_answer(struct request *r)
         r->retry_ms = now + timeout_ms + DELIVERY_WAIT_MS;
     else
         r->retry_ms = now + (r->unanswered == 1 ? wait_ms : with_jitter(wait_ms));
-    wait_until(r, REQUEST_SENT, now + timeout_ms);
+    wait_until(r, REQUEST_SENT, MIN(now + timeout_ms, r->retry_ms));
 }
 
 /* False if the connection takes no more. */

@@ -161,6 +161,20 @@ static void a_standing_queue_is_not_noise_until_it_is_the_norm(void **state)
     assert_in_range(longest_noise_run(&p), 8, PACING_NOISE_RUN_MAX);
 }
 
+static void only_the_fourth_try_on_a_noisy_link_comes_early(void **state)
+{
+    struct pacing noisy = lossy_link(5), fair = lossy_link(1), congested = lossy_link(8);
+
+    (void)state;
+    for (unsigned lost = 1; lost <= PACING_NOISE_RUN_MAX; lost++) {
+        unsigned share = lost == 3 ? 2 : 1;
+
+        assert_int_equal(pacing_retry_ms(&noisy, lost), pacing_timeout_ms(&noisy) / share);
+        assert_int_equal(pacing_retry_ms(&fair, lost), pacing_timeout_ms(&fair));
+        assert_int_equal(pacing_retry_ms(&congested, lost), pacing_timeout_ms(&congested));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -172,6 +186,7 @@ int main(void)
         cmocka_unit_test(probes_are_rationed_yet_a_rare_lookup_gets_one_at_once),
         cmocka_unit_test(usual_loss_is_noise_but_heavy_loss_is_not),
         cmocka_unit_test(a_standing_queue_is_not_noise_until_it_is_the_norm),
+        cmocka_unit_test(only_the_fourth_try_on_a_noisy_link_comes_early),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
