@@ -169,20 +169,25 @@ static void deliver(struct member *member, const struct upstream_reply *reply)
     member->query.on_reply(member->query.user, reply);
 }
 
+static void send_own(struct member *member);
+
 static void on_own_reply(void *user, const struct upstream_reply *reply)
 {
     struct member *member = user;
     struct pair *pair = member->pair;
     struct pairing *pairing = &pair->upstream->pairing;
+    bool suspects_option = pair->first && pairing->support != PAIRING_WORKS && is_conclusive(reply);
 
-    if (member == pair->first && pairing->support == PAIRING_UNKNOWN && is_conclusive(reply) &&
-        ++pairing->strikes == STRIKES_MAX)
+    if (suspects_option && member == pair->first && ++pairing->strikes == STRIKES_MAX)
         note_lack(pair->upstream);
     if (!reply->more)
         member->own = NULL;
     pair->is_busy = true;
     leave(member, false);
     deliver(member, reply);
+    /* Some servers drop a query with an option that they do not know. */
+    if (suspects_option && pair->first->is_in_joint)
+        send_own(pair->first);
     pair->is_busy = false;
     tidy(pair);
 }
@@ -351,10 +356,7 @@ static void hedge(struct pair *pair)
     }
     pairing->hedges++;
     pair->is_hedged = true;
-    send_own(other_than(pair->first));
-    /* Some servers drop a query with an option that they do not know. */
-    if (pairing->support != PAIRING_WORKS)
-        send_own(pair->first);
+    send_own(pair->is_probe ? pair->first : other_than(pair->first));
 }
 
 static void on_timer(void *user)
