@@ -33,6 +33,10 @@ void client_socket_deliver(size_t peer, struct piece datagram);
 /* An ICMP error arrives, or the next socket cannot be made. */
 void client_socket_upset(uint8_t how);
 void client_socket_reset(void);
+/* In place of the above, this knows sockets by their number, from 1, and allows TCP. */
+extern void (*on_socket_sent)(size_t number, bool is_stream, struct piece bytes);
+void client_socket_deliver_to(size_t number, struct piece bytes);
+void client_streams_connect(void);
 
 /* fake_session.c: CoAP client sessions, without libcoap. A new one takes the first free place. */
 

@@ -11,11 +11,13 @@ ssize_t __wrap_recv(int fd, void *out, size_t cap, int flags);
 enum { DESCRIPTORS_MAX = 256 };
 
 void (*on_client_sent)(size_t peer, struct piece datagram);
+void (*on_socket_sent)(size_t number, bool is_stream, struct piece bytes);
 
 static struct client {
     struct client_socket {
         size_t number;       /* counts from 1; its peer is 0 and 1 in turn */
         struct watch *watch; /* NULL unless the socket is open */
+        bool is_stream;
     } sockets[DESCRIPTORS_MAX];
     size_t opened;
     struct piece arrived;
@@ -43,12 +45,12 @@ bool uplink_apply(const struct upstream_config *config, int fd)
 /* The descriptor is real only so that it can be closed. */
 int uplink_connect(const struct upstream_config *config, const struct address *remote, int type)
 {
-    bool is_refused = client.refuses_next || type != SOCK_DGRAM;
+    bool is_refused = client.refuses_next || (type != SOCK_DGRAM && !on_socket_sent);
     int fd = is_refused ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     CHECK(config && remote && fd < DESCRIPTORS_MAX);
     if (fd >= 0)
-        client.sockets[fd].number = ++client.opened;
+        client.sockets[fd] = (struct client_socket){ ++client.opened, NULL, type == SOCK_STREAM };
     client.refuses_next = false;
     errno = EMFILE;
     return fd;
@@ -63,8 +65,13 @@ bool uplink_find_source(const struct upstream_config *config, const struct addre
 
 ssize_t __wrap_send(int fd, const void *bytes, size_t len, int flags)
 {
-    CHECK(client.sockets[fd].watch && flags == 0);
-    on_client_sent(peer_of(&client.sockets[fd]), piece_of(bytes, len));
+    const struct client_socket *s = &client.sockets[fd];
+
+    CHECK(s->watch && flags == (s->is_stream ? MSG_NOSIGNAL : 0));
+    if (on_socket_sent)
+        on_socket_sent(s->number, s->is_stream, piece_of(bytes, len));
+    else
+        on_client_sent(peer_of(s), piece_of(bytes, len));
     return (ssize_t)len;
 }
 
@@ -101,6 +108,24 @@ void client_socket_deliver(size_t peer, struct piece datagram)
         return;
     client.arrived = datagram;
     watch->ready(watch->user, EPOLLIN);
+}
+
+void client_socket_deliver_to(size_t number, struct piece bytes)
+{
+    for (struct client_socket *s = client.sockets; s < client.sockets + DESCRIPTORS_MAX; s++) {
+        if (s->watch && s->number == number) {
+            client.arrived = bytes;
+            s->watch->ready(s->watch->user, EPOLLIN);
+            client.arrived.bytes = NULL;
+        }
+    }
+}
+
+void client_streams_connect(void)
+{
+    for (struct client_socket *s = client.sockets; s < client.sockets + DESCRIPTORS_MAX; s++)
+        if (s->watch && s->is_stream)
+            s->watch->ready(s->watch->user, EPOLLOUT);
 }
 
 void client_socket_upset(uint8_t how)
