@@ -1,11 +1,14 @@
 #include "daemon/base/address.h"
 
 #include <arpa/inet.h>
-#include <net/if.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAPPED_PREFIX_LEN = 12 };
+
+/* The scopes of absent interfaces lie from here to INT32_MAX, far above any real index. */
+enum { SCOPE_ABSENT = 1 << 30 };
 
 static const uint8_t mapped_prefix[MAPPED_PREFIX_LEN] = { [10] = 0xff, [11] = 0xff };
 
@@ -31,6 +34,24 @@ static bool parse_number(const char *text, unsigned long max, unsigned long *val
     return text[0] >= '0' && text[0] <= '9' && *end == '\0' && *value <= max;
 }
 
+bool address_follow_zone(struct address *address)
+{
+    if (!address->zone[0])
+        return false;
+    uint32_t before = address->in6.sin6_scope_id, scope = if_nametoindex(address->zone), hash = 0;
+
+    /* Addresses in two absent zones must differ too. */
+    for (const char *at = address->zone; *at; at++)
+        hash = 131 * hash + (uint8_t)*at;
+    address->in6.sin6_scope_id = scope != 0 ? scope : SCOPE_ABSENT + hash % SCOPE_ABSENT;
+    return address->in6.sin6_scope_id != before;
+}
+
+bool address_zone_is_absent(const struct address *address)
+{
+    return address->sa.sa_family == AF_INET6 && address->in6.sin6_scope_id >= SCOPE_ABSENT;
+}
+
 bool address_parse(struct address *out, const char *text, uint16_t port)
 {
     char host[INET6_ADDRSTRLEN];
@@ -44,13 +65,17 @@ bool address_parse(struct address *out, const char *text, uint16_t port)
     }
     if (!split(host, &zone, text, '%') || inet_pton(AF_INET6, host, bytes) != 1)
         return false;
-    if (zone && !parse_number(zone, INT32_MAX, &scope))
-        scope = if_nametoindex(zone);
-    if (zone && scope == 0)
-        return false;
     *out = address_from_bytes(bytes, 16, port);
-    out->in6.sin6_scope_id = (uint32_t)scope;
-    return true;
+    if (!zone)
+        return true;
+    if (parse_number(zone, ULONG_MAX, &scope)) {
+        out->in6.sin6_scope_id = (uint32_t)scope;
+        return scope > 0 && scope < SCOPE_ABSENT;
+    }
+    if (strlen(zone) >= sizeof out->zone || strpbrk(zone, "/:% \t"))
+        return false;
+    memcpy(out->zone, zone, strlen(zone));
+    return address_follow_zone(out);
 }
 
 struct address address_from_bytes(const uint8_t *bytes, size_t len, uint16_t port)
@@ -97,7 +122,10 @@ const char *address_format(const struct address *address, char out[ADDRESS_TEXT_
         return out;
     }
     inet_ntop(AF_INET6, bytes, host, sizeof host);
-    if (address->in6.sin6_scope_id != 0)
+    if (address_zone_is_absent(address))
+        text_format(out, ADDRESS_TEXT_MAX, "[%s%%%.15s]:%u", host, address->zone,
+                    address_port(address));
+    else if (address->in6.sin6_scope_id != 0)
         text_format(out, ADDRESS_TEXT_MAX, "[%s%%%u]:%u", host, address->in6.sin6_scope_id,
                     address_port(address));
     else

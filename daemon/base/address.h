@@ -2,6 +2,7 @@
 #ifndef DOCD_ADDRESS_H
 #define DOCD_ADDRESS_H
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -16,6 +17,7 @@ struct address {
         struct sockaddr_in in;
         struct sockaddr_in6 in6;
     };
+    char zone[IF_NAMESIZE]; /* from address_parse: the interface, if the text named one */
 };
 
 /* IPv4 networks are kept in their IPv4-mapped form. */
@@ -24,8 +26,14 @@ struct network {
     uint8_t prefix_len;
 };
 
-/* "192.0.2.1", "2001:db8::1" or "fe80::1%eth0". It never looks a name up. */
+/*
+ * "192.0.2.1", "2001:db8::1" or "fe80::1%eth0". It never looks a name up. An interface that is not
+ * there gives a scope that the kernel has no route for.
+ */
 bool address_parse(struct address *out, const char *text, uint16_t port);
+/* Takes the scope from the zone's interface as it is now. Returns whether that changed it. */
+bool address_follow_zone(struct address *address);
+bool address_zone_is_absent(const struct address *address);
 /* From 4 or 16 bytes. */
 struct address address_from_bytes(const uint8_t *bytes, size_t len, uint16_t port);
 /* "192.0.2.1:53" or "[2001:db8::1]:53"; returns out. */

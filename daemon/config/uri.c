@@ -89,7 +89,7 @@ static bool parse_ipv6_host(struct uri *out, struct error *error)
     if (strchr(out->host, ':') && address_parse(&out->address, out->host, out->port))
         return true;
     return fail(error, "[%s] is not an IPv6 address%s", out->host,
-                zone ? " with the name of an existing interface" : "");
+                zone ? " with the name or number of an interface" : "");
 }
 
 static bool parse_plain_host(struct uri *out, struct error *error)

@@ -32,6 +32,12 @@ static bool add_translated(struct addresses *list, const struct network *prefix)
     return true;
 }
 
+static void follow_zones(struct addresses *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        address_follow_zone(&list->items[i]);
+}
+
 static struct address scoped(const struct link *link, const struct link_server *server)
 {
     struct address address = server->address;
@@ -139,6 +145,8 @@ static bool extend(struct config *config, const struct link_table *table)
     for (size_t i = 0; i < config->upstream_count; i++) {
         struct upstream_config *upstream = &config->upstreams[i];
 
+        follow_zones(&upstream->addresses);
+        follow_zones(&upstream->bootstrap);
         if (!add_translated(&upstream->addresses, prefix) ||
             !add_translated(&upstream->bootstrap, prefix) ||
             (upstream->bootstrap_links && !add_bootstrap(upstream, table)))
@@ -158,10 +166,26 @@ static bool give_all_to(struct config *config, const struct link *link)
     return names_add_all(&config->resolver.link_search, &link->search);
 }
 
+static bool names_a_zone(const struct addresses *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].zone[0])
+            return true;
+    return false;
+}
+
+bool follows_network(const struct config *config)
+{
+    for (size_t i = 0; i < config->upstream_count; i++)
+        if (names_a_zone(&config->upstreams[i].addresses) ||
+            names_a_zone(&config->upstreams[i].bootstrap))
+            return true;
+    return config->link_count > 0 || config->resolver.dns64_auto;
+}
+
 struct config *derive_config(struct config *base, const struct surroundings *around)
 {
-    if (base->link_count == 0 && !base->resolver.dns64_auto &&
-        base->resolver.dns64_prefix.prefix_len == 0)
+    if (!follows_network(base) && base->resolver.dns64_prefix.prefix_len == 0)
         return config_ref(base);
 
     struct config *config = config_derive(base);

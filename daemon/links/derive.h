@@ -10,7 +10,9 @@ struct surroundings {
     struct network found_prefix;    /* for DNS64=auto */
 };
 
-/* A new reference, to `base` itself without [Link] or DNS64=. NULL when out of memory. */
+/* Whether what is derived from it can change with the network. */
+bool follows_network(const struct config *config);
+/* A new reference, to `base` itself if there is nothing to add. NULL when out of memory. */
 struct config *derive_config(struct config *base, const struct surroundings *around);
 /* For two with the same base. */
 bool derived_equal(const struct config *a, const struct config *b);

@@ -112,11 +112,6 @@ static bool steer_resolver(struct links *links, struct config *config, bool is_r
     return ok;
 }
 
-static bool follows_network(const struct config *config)
-{
-    return config->link_count > 0 || config->resolver.dns64_auto;
-}
-
 /* Works everything out afresh, which takes less care than following each kind of change. */
 static bool apply(struct links *links, struct config *config, bool is_reload, struct error *error)
 {
@@ -124,7 +119,7 @@ static bool apply(struct links *links, struct config *config, bool is_reload, st
     struct link_table table = { 0 };
     bool ok = true;
 
-    if (follows_network(config) || links->store.count > 0) {
+    if (config->link_count > 0 || config->resolver.dns64_auto || links->store.count > 0) {
         ok = netifs_read(&netifs, error);
         if (ok)
             link_store_follow(&links->store, &netifs);

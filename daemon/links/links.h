@@ -1,6 +1,6 @@
 /*
- * Keeps the resolver's configuration in step with the network: the links' servers and domains, and
- * the NAT64 prefix. Without a [Link] or DNS64=auto it watches nothing.
+ * Keeps the resolver's configuration in step with the network: the links' servers and domains, the
+ * NAT64 prefix, and the zones of link-local addresses. If none is in use, it watches nothing.
  */
 #ifndef DOCD_LINKS_LINKS_H
 #define DOCD_LINKS_LINKS_H
