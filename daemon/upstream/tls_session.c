@@ -144,6 +144,8 @@ void tls_session_attach(struct tls_session *tls, SSL *ssl)
     tls->ssl = ssl;
     /* Whatever a version of libcoap does about a session without keys, this has the last word. */
     SSL_set_verify(ssl, SSL_VERIFY_PEER, keep_verdict);
+    /* 4.3.5b asks for revocation lists then, and there are none to be had. */
+    X509_VERIFY_PARAM_clear_flags(SSL_get0_param(ssl), X509_V_FLAG_CRL_CHECK);
     tls_client_set_server_name(ssl, server_of(tls));
     for (size_t i = 0; i < COUNT_OF(bios); i++) {
         BIO_set_callback_arg(bios[i], (char *)tls);

@@ -1,15 +1,40 @@
-"""Without CA=, docd trusts the authorities that `openssl verify` trusts."""
+"""Whom docd trusts, whatever the system's layout and its libcoap."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-from rig import Authority, free_port, namespaces, program, require_program, run
+from rig import Authority, addresses, free_port, namespaces, program, require_program, run
+from rig.programs import sanitizer_runtime
+
+# What libcoap 4.3.5b does to each session of a client without keys.
+ASKS_FOR_CRLS = """
+#include <dlfcn.h>
+#include <openssl/ssl.h>
+
+SSL *SSL_new(SSL_CTX *ctx)
+{
+    SSL *ssl = ((SSL * (*)(SSL_CTX *)) dlsym(RTLD_NEXT, "SSL_new"))(ctx);
+
+    X509_VERIFY_PARAM_set_flags(SSL_get0_param(ssl), X509_V_FLAG_CRL_CHECK);
+    return ssl;
+}
+"""
+
+
+def test_a_libcoap_that_asks_for_revocation_lists(lab):
+    shim = lab.dir / "crl.so"
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-o", shim, "-xc", "-"]
+    run("cc", *flags, input=ASKS_FOR_CRLS, check=True)
+    gateway = lab.gateway("certificate", lab.dns_server("a.test. 60 A 192.0.2.1"))
+    preload = f"{sanitizer_runtime(program('docd'))} {shim}"
+    stub = lab.docd(gateway.upstream(), env={"LD_PRELOAD": preload})
+    assert addresses(stub.query("a.test")) == ["192.0.2.1"]
 
 
 @pytest.mark.namespaces
-def test_the_bundle_and_the_folder_each_count(lab, tmp_path):
+def test_without_ca_it_trusts_what_openssl_verify_trusts(lab, tmp_path):
     openssl = require_program("openssl")
     authority, stranger = Authority(tmp_path / "ca"), Authority(tmp_path / "other", "other")
     namesake = Authority(tmp_path / "namesake")
