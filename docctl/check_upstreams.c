@@ -54,6 +54,12 @@ static void judge_answering(struct doctor *doctor, json_object *upstream)
     if (!json_text_is(upstream, "protection", "none"))
         finding(doctor, VERDICT_OK, NULL, "%s answers, protected by %s", uri,
                 field(upstream, "protection"));
+    else if (json_get(upstream, "link") && json_count(json_get(upstream, "domains")) > 0)
+        finding(doctor, VERDICT_OK, NULL, "%s answers for the domains of %s", uri,
+                field(upstream, "link"));
+    else if (json_get(upstream, "link"))
+        finding(doctor, VERDICT_WARNING, "end it with \"docctl link unprotected IFACE off\"",
+                "all names go to %s on %s, unprotected", uri, field(upstream, "link"));
     else if (is_loopback)
         finding(doctor, VERDICT_OK, NULL, "%s answers", uri);
     else

@@ -10,6 +10,7 @@
 #include <sys/queue.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/base/nat64.h"
 #include "daemon/net/uplink.h"
 
 enum {
@@ -188,6 +189,18 @@ static bool select_address(struct bootstrap *b, const struct address *address)
     return false;
 }
 
+/* Behind NAT64, a server with IPv4 addresses alone has IPv6 ones all the same. */
+static void translate(struct search *search)
+{
+    const struct network *prefix = &search->bootstrap->config->owner->resolver.dns64_prefix;
+    size_t *count = &search->found_count[0];
+
+    if (*count > 0)
+        return;
+    for (size_t i = 0; i < search->found_count[1]; i++)
+        *count += nat64_map(prefix, &search->found[1][i], &search->found[0][*count]);
+}
+
 /* The families take turns. The address in use stays in use if it is still among them. */
 static void adopt(struct bootstrap *b, const struct search *search)
 {
@@ -224,6 +237,7 @@ static void on_search_end(void *user)
     struct error why;
 
     if (search->found_count[0] + search->found_count[1] > 0) {
+        translate(search);
         adopt(b, search);
         return;
     }
