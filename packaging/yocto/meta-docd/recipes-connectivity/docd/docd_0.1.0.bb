@@ -9,7 +9,7 @@ LIC_FILES_CHKSUM = "file://LICENSE;md5=9ea0bafcb0991b8dc18d824baea057ff"
 
 CVE_PRODUCT = "docd"
 
-DEPENDS = "c-ares json-c libcbor libcoap openssl systemd"
+DEPENDS = "c-ares json-c libcbor libcoap nghttp2 openssl systemd"
 
 # The recipe builds the source tree that holds this layer.
 # nooelint: oelint.vars.fileextrapaths,oelint.vars.outofcontext
@@ -69,11 +69,13 @@ FILES:${PN}-quic += "${libdir}/docd"
 FILES:${PN}-resolvconf += "${base_sbindir}/resolvconf"
 FILES:libnss-doc += "${datadir}/libnss-doc ${libdir}/libnss_doc.so.2"
 
+# It is loaded when https:// is used, so the scan of libraries does not see it.
+RDEPENDS:${PN} += "libnghttp2"
 RDEPENDS:${PN}-quic = "${PN}"
 RDEPENDS:${PN}-resolvconf = "${PN}"
 RDEPENDS:libnss-doc = "${PN} base-files"
 RDEPENDS:${PN}:append:libc-glibc = " glibc-gconv-utf-16"
-RRECOMMENDS:${PN} += "libnss-doc ${@bb.utils.contains('PACKAGECONFIG', 'quic', '${PN}-quic', '', d)}"
+RRECOMMENDS:${PN} += "ca-certificates libnss-doc ${@bb.utils.contains('PACKAGECONFIG', 'quic', '${PN}-quic', '', d)}"
 RCONFLICTS:${PN}-resolvconf = "openresolv resolvconf"
 
 CONFFILES:${PN} = "${sysconfdir}/docd/docd.conf"
