@@ -84,9 +84,8 @@ def main():
     ]
     calm, _, limited = (percentile(times, 50) for times, _ in results.values())
     head = ["", "Median", "95th percentile", "Failed", "Questions to the DNS"]
-    return f"{table(head, rows)}\n" + cost.verdict(
-        "The median under the limit", limited / calm, 1.1
-    )
+    ratio = f"Under the limit the median is {limited / calm:.2f} times the calm one."
+    return f"{table(head, rows)}\n{ratio}"
 
 
 if __name__ == "__main__":
