@@ -94,6 +94,8 @@ void dns_ask_again(struct dns_transmission *t)
 
 static void finish(struct dns_request *r, struct upstream_reply reply)
 {
+    if (reply.message)
+        r->handle.upstream->answered_ms = now_ms();
     reply.bytes = r->base.bytes;
     request_end(&r->base);
     r->on_reply(r->base.user, &reply);

@@ -45,6 +45,7 @@ struct pair {
     struct member *first; /* its type is the joint request's question; NULL until that is sent */
     struct upstream_request *joint;
     struct timer timer;
+    uint64_t started_ms;
     bool is_held, is_probe, is_hedged;
     bool is_busy; /* a callback of its own is running */
 };
@@ -349,8 +350,10 @@ static void send_held(struct pair *pair)
 static void hedge(struct pair *pair)
 {
     struct pairing *pairing = &pair->upstream->pairing;
+    /* While the other family has no answer either, the name is slow and the option blameless. */
+    bool is_in_vain = pair->is_probe && pair->upstream->answered_ms < pair->started_ms;
 
-    if (pairing->hedges == HEDGES_MAX || pair->upstream->state == UPSTREAM_DOWN) {
+    if (is_in_vain || pairing->hedges == HEDGES_MAX || pair->upstream->state == UPSTREAM_DOWN) {
         timer_after(&pair->timer, hedge_delay_ms(pair->upstream));
         return;
     }
@@ -437,6 +440,7 @@ static struct pair *pair_new(struct upstream *upstream)
         return NULL;
     }
     pair->upstream = upstream;
+    pair->started_ms = now_ms();
     pair->members[0].pair = pair->members[1].pair = pair;
     return pair;
 }

@@ -70,6 +70,7 @@ struct upstream {
     struct error last_error;   /* empty if there has been none */
     enum failure last_failure; /* its code */
     uint64_t last_error_ms;
+    uint64_t answered_ms; /* as heard_ms, but for an answer to a query; not over CoAP */
     struct pairing pairing;
 };
 

@@ -61,13 +61,11 @@ def no_route(lab):
 def main():
     with Lab() as lab:
         unrouted = no_route(lab)
-        trials = [
-            (measure, stubs.path_of(lab, label, ZONE))
-            for label in stubs.LABELS
+        counted, repaired = (
+            side_by_side(measure, [stubs.path_of(lab, label, ZONE) for label in stubs.LABELS])
             for measure in (names, forgetful_nat)
-        ]
-        results = side_by_side(lambda trial: trial[0](trial[1]), trials)
-    columns = zip(stubs.LABELS, results[::2], unrouted, results[1::2], strict=True)
+        )
+    columns = zip(stubs.LABELS, counted, unrouted, repaired, strict=True)
     header = ["Stub", "Slow name: datagrams", "Dead name: datagrams", "No route", "After the NAT"]
     return table(header, [[label, *counts, *times] for label, counts, *times in columns])
 
