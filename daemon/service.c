@@ -10,8 +10,10 @@
 #include "daemon/base/counters.h"
 #include "daemon/base/log.h"
 #include "daemon/base/loop.h"
+#include "daemon/links/links.h"
 #include "daemon/listen/accounts.h"
 #include "daemon/listen/rate_limit.h"
+#include "daemon/net/netlink.h"
 #include "daemon/system/activation.h"
 #include "daemon/system/privileges.h"
 
@@ -36,6 +38,7 @@ struct daemon {
     struct reloader reloader;
     struct generation current;
     struct listener *varlink, *nss;
+    struct netlink_watch zones; /* while a listener's address names an interface */
 };
 
 static void close_listener(struct listener *listener)
@@ -99,6 +102,10 @@ static bool open_listeners(struct daemon *daemon, struct generation *next, struc
         const struct listen_config *section = &next->config->listeners[i];
         struct listener *const *kept = find_slot(&daemon->current, &section->uri);
 
+        if (address_zone_is_absent(&section->uri.address)) {
+            log_line(LOG_NOTICE, "%s waits for its interface", section->uri.text);
+            continue;
+        }
         errno = 0;
         next->listeners[i] = kept && *kept ? *kept : open_listener(daemon, section, error);
         if (next->listeners[i])
@@ -109,6 +116,37 @@ static bool open_listeners(struct daemon *daemon, struct generation *next, struc
         log_line(LOG_ERR, "%s; going on without plain DNS there until a reload", error->text);
     }
     return true;
+}
+
+/* A socket for fe80::1%wpan0 is tied to the index of the interface, which is new each time. */
+static void reopen_in_new_zones(void *user)
+{
+    struct daemon *daemon = user;
+    struct generation *current = &daemon->current;
+    struct error error;
+
+    for (size_t i = 0; i < current->config->listener_count; i++) {
+        struct listen_config *section = &current->config->listeners[i];
+
+        if (!address_follow_zone(&section->uri.address))
+            continue;
+        close_listener(current->listeners[i]);
+        current->listeners[i] = NULL;
+        if (!address_zone_is_absent(&section->uri.address) &&
+            !(current->listeners[i] = open_listener(daemon, section, &error)))
+            log_line(LOG_ERR, "%s", error.text);
+    }
+}
+
+static void follow_zones(struct daemon *daemon)
+{
+    const struct config *config = daemon->current.config;
+    bool has_zones = false;
+
+    for (size_t i = 0; i < config->listener_count; i++)
+        has_zones |= config->listeners[i].uri.address.zone[0] != '\0';
+    (has_zones ? netlink_subscribe : netlink_unsubscribe)(&daemon->zones);
+    reopen_in_new_zones(daemon);
 }
 
 static bool move_listeners(const struct generation *generation, struct error *error)
@@ -168,9 +206,10 @@ static bool switch_to(struct daemon *daemon, struct config *config, struct error
 
     if (check_reloadable(&old.config->resolver, &config->resolver, error) &&
         open_listeners(daemon, &next, error) && move_listeners(&next, error) &&
-        resolver_reload(daemon->service.resolver, config, error)) {
+        links_reload(daemon->service.links, config, error)) {
         daemon->current = next;
         retire(&old, &next);
+        follow_zones(daemon);
         return true;
     }
     if (!move_listeners(&old, &undo_error))
@@ -255,7 +294,8 @@ static bool start(struct daemon *daemon, struct config *config, struct error *er
 {
     struct service *service = &daemon->service;
 
-    if (!(service->resolver = resolver_new(config, error)))
+    if (!(service->resolver = resolver_new(config, error)) ||
+        !(service->links = links_new(service->resolver, config, error)))
         return false;
     struct generation first = { .config = config_ref(config) };
     bool ok = open_listeners(daemon, &first, error);
@@ -287,12 +327,14 @@ struct service *service_start(struct config *config, const char *path, struct er
         .end = end_reload,
         .user = daemon,
     };
+    daemon->zones = (struct netlink_watch){ .changed = reopen_in_new_zones, .user = daemon };
     if (!start(daemon, config, error)) {
         service_stop(&daemon->service);
         return NULL;
     }
     if (config->upstream_count == 0)
         log_line(LOG_NOTICE, "%s has no [Upstream], so only local names resolve", config->path);
+    follow_zones(daemon);
     announce(daemon, "ready");
     return &daemon->service;
 }
@@ -302,9 +344,11 @@ void service_stop(struct service *service)
     struct daemon *daemon = (struct daemon *)service;
 
     reloader_fini(&daemon->reloader);
+    netlink_unsubscribe(&daemon->zones);
     close_listener(daemon->nss);
     close_listener(daemon->varlink);
     retire(&daemon->current, &(struct generation){ 0 });
+    links_free(service->links);
     if (service->resolver)
         resolver_free(service->resolver);
     rate_limits_free();

@@ -40,6 +40,7 @@ COUNTER(DROPPED_RATES, DROPPED, "rates", "Rates of clients")
 COUNTER(DROPPED_ACCOUNTS, DROPPED, "accounts", "Accounts of devices")
 COUNTER(DROPPED_FAILURES, DROPPED, "cachedFailures", "Cached failures")
 COUNTER(DROPPED_UPSTREAM_REQUESTS, DROPPED, "upstreamRequests", "Requests to an upstream")
+COUNTER(DROPPED_ANNOUNCEMENTS, DROPPED, "announcements", "Announcements of links")
 COUNTER(DROPPED_LOOKUPS, DROPPED, "lookups", "Lookups, too many open")
 
 /* Anything else that is worth counting. */

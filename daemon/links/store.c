@@ -49,6 +49,7 @@ static struct announcement *place_for(struct link_store *store,
         }
     }
     if (store->count == LINK_STORE_MAX) {
+        counter_add(COUNT_DROPPED_ANNOUNCEMENTS, 1);
         fail(error, "docd holds %d announcements, which is the most", LINK_STORE_MAX);
         return NULL;
     }

@@ -53,25 +53,26 @@ static void schedule(struct pending_query *pending)
                                       pending->first_lookup_due_ms));
 }
 
-void lookup_cancel(struct lookup **handle)
-{
-    struct lookup *lookup = *handle;
-
-    if (!lookup)
-        return;
-    *handle = NULL;
-    TAILQ_REMOVE(&lookup->pending->lookups, lookup, link);
-    quota_release(lookup->quota, lookup->holder);
-    free(lookup);
-}
-
 /* Ends a lookup, and returns the query that is yet to be answered. */
 static struct query lookup_end(struct lookup *lookup)
 {
     struct query query = lookup->query;
 
-    lookup_cancel(lookup->handle);
+    *lookup->handle = NULL;
+    TAILQ_REMOVE(&lookup->pending->lookups, lookup, link);
+    quota_release(lookup->quota, lookup->holder);
+    free(lookup);
     return query;
+}
+
+void lookup_cancel(struct lookup **handle)
+{
+    if (!*handle)
+        return;
+    struct query query = lookup_end(*handle);
+
+    if (query.on_cancel)
+        query.on_cancel(query.user);
 }
 
 /* After this, equal questions no longer find the pending query. */

@@ -1,6 +1,9 @@
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/base/loop.h"
+#include "daemon/links/links.h"
+#include "daemon/links/store.h"
 #include "daemon/listen/accounts.h"
 #include "daemon/listen/rate_limit.h"
 #include "tests/fuzz/fake.h"
@@ -41,7 +44,7 @@ static void reload(struct service *self, struct reload_waiter *waiter)
 {
     struct error error;
 
-    waiter->done(waiter, resolver_reload(self->resolver, config, &error) ? NULL : &error);
+    waiter->done(waiter, links_reload(self->links, config, &error) ? NULL : &error);
 }
 
 static const struct listener *get_listener(const struct service *self, size_t index)
@@ -61,10 +64,11 @@ struct service *service_start_with(const char *listen)
     struct error error;
     char text[512];
 
-    text_format(text, sizeof text,
-                "[Resolver]\nHostsFile=\nSearch=example.org\nNDots=1\nCacheSize=64K\n"
-                "[Listen]\n%s[Upstream]\nURI=dns://192.0.2.53\n",
-                listen);
+    text_format(
+        text, sizeof text,
+        "[Resolver]\nRuntimeDirectory=.\nHostsFile=\nSearch=example.org\nNDots=1\nCacheSize=64K\n"
+        "[Listen]\n%s[Upstream]\nURI=dns://192.0.2.53\n",
+        listen);
     config = load_once(text);
     system_reset();
     service = (struct service){ .resolver = resolver_new(config, &error),
@@ -72,6 +76,8 @@ struct service *service_start_with(const char *listen)
                                 .reload = reload,
                                 .get_listener = get_listener };
     CHECK(service.resolver);
+    service.links = links_new(service.resolver, config, &error);
+    CHECK(service.links);
     return &service;
 }
 
@@ -107,6 +113,8 @@ struct listener *gateway_restart(struct service *self, struct listener *gateway,
 
 void service_stop(void)
 {
+    links_free(service.links);
+    (void)unlink(LINK_STORE_FILE);
     resolver_free(service.resolver);
     rate_limits_free();
     accounts_free();

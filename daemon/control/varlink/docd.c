@@ -9,6 +9,7 @@
 #include "daemon/control/varlink/devices.h"
 #include "daemon/control/varlink/docd_description.h"
 #include "daemon/control/varlink/inquiry.h"
+#include "daemon/control/varlink/links.h"
 #include "daemon/control/varlink/report.h"
 #include "daemon/text/types.h"
 
@@ -44,7 +45,10 @@ static void run_query(struct call *call)
 
 static void get_status(struct call *call)
 {
-    call_reply(call, report_status(call->service));
+    json_object *status = report_status(call->service);
+
+    report_network(status, call->service);
+    call_reply(call, status);
 }
 
 static void get_statistics(struct call *call)
@@ -226,6 +230,25 @@ static const struct method methods[] = {
       .run = set_log_level,
       .privileged = true,
       .parameters = { { "level", json_type_string, true } } },
+    { .name = "GetLinks", .run = method_get_links },
+    { .name = "SetLink",
+      .run = method_set_link,
+      .privileged = true,
+      .parameters = { { "interface", json_type_string, true },
+                      { "program", json_type_string, false },
+                      { "servers", json_type_array, false },
+                      { "domains", json_type_array, false },
+                      { "metric", json_type_int, false } } },
+    { .name = "RevertLink",
+      .run = method_revert_link,
+      .privileged = true,
+      .parameters = { { "interface", json_type_string, true },
+                      { "program", json_type_string, false } } },
+    { .name = "SetLinkUnprotected",
+      .run = method_set_unprotected,
+      .privileged = true,
+      .parameters = { { "interface", json_type_string, true },
+                      { "seconds", json_type_int, true } } },
     { .name = "Reload", .run = start_reload, .privileged = true },
 };
 
