@@ -65,8 +65,8 @@ static bool same_name(const struct doc_field *first, const struct doc_field *sec
     }
 }
 
-static bool begin_classic(struct doc_dns_parser *p, const struct doc_payload *message,
-                          struct doc_subject *question)
+static DOC_NOINLINE bool begin_classic(struct doc_dns_parser *p, const struct doc_payload *message,
+                                       struct doc_subject *question)
 {
     if (message->content_format != DOC_FORMAT_DNS ||
         !doc_dns_parse_begin(p, message->data, message->len))
@@ -178,7 +178,7 @@ static bool find_entry(struct answer *a, uint16_t type)
 }
 
 /* The server has moved part of each TTL into Max-Age (RFC 9953 section 4.3.2). */
-static uint32_t entry_ttl(const struct answer *a)
+static DOC_NOINLINE uint32_t entry_ttl(const struct answer *a)
 {
     uint32_t ttl = doc_dns_ttl_sum(a->entry.ttl, a->max_age);
 

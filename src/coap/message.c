@@ -77,8 +77,8 @@ bool doc_coap_next_option(const struct doc_coap_message *m, struct doc_coap_opti
     return r.pos < r.len && read_option(&r, option);
 }
 
-bool doc_coap_find(const struct doc_coap_message *m, uint16_t number,
-                   struct doc_coap_option *option)
+DOC_NOINLINE bool doc_coap_find(const struct doc_coap_message *m, uint16_t number,
+                                struct doc_coap_option *option)
 {
     *option = (struct doc_coap_option){ 0 };
     while (doc_coap_next_option(m, option))

@@ -6,7 +6,7 @@
 enum { INFO_MAX = 10 + DOC_OSCORE_ID_MAX + DOC_OSCORE_ID_CONTEXT_MAX };
 
 /* A CBOR byte string of fewer than 256 bytes. Returns its end. */
-static uint8_t *put_bytes(uint8_t *to, const uint8_t *bytes, size_t len)
+static DOC_NOINLINE uint8_t *put_bytes(uint8_t *to, const uint8_t *bytes, size_t len)
 {
     size_t head = DOC_CBOR_BYTES << 5 | len;
 

@@ -101,7 +101,8 @@ static void encrypt_block(const uint8_t *key, uint8_t *block)
         block[i] = (uint8_t)(state[i / 4] >> 8 * (i % 4));
 }
 
-static void encrypt_nonce(const struct ccm *ccm, uint8_t *block, uint8_t flags, size_t number)
+static DOC_NOINLINE void encrypt_nonce(const struct ccm *ccm, uint8_t *block, uint8_t flags,
+                                       size_t number)
 {
     block[0] = flags;
     doc_copy(block + 1, ccm->nonce, DOC_AEAD_NONCE_LEN);

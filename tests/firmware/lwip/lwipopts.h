@@ -6,6 +6,7 @@
 #define LWIP_HAVE_LOOPIF 1
 #define LWIP_NETIF_LOOPBACK 1
 #define LWIP_TCP 0
+#define LWIP_IPV6_REASS 0
 #define LWIP_STATS 0
 #define CHECKSUM_CHECK_IP 0
 #define MEM_ALIGNMENT 8
