@@ -129,6 +129,16 @@ def test_another_client_or_another_block_size_is_no_retry(lab):
     assert other.receive().token == b"b"
 
 
+def test_proxy_takes_a_declared_retry_but_no_wish_for_silence(lab):
+    gateway = lab.gateway("unprotected", lab.dns_server())
+    uri = f"coap://127.0.0.1:{gateway.port}"
+    proxy = lab.gateway("unprotected", lab.dns_server(), listen=f"ProxyTo={uri}")
+    client = Client(lab, proxy.port)
+    reply = client.ask(fetch("localhost", proxy_uri=uri, **DECLARED))
+    assert addresses(answer(reply)) == ["127.0.0.1"]
+    assert client.ask(fetch("localhost", proxy_uri=uri, no_response=2)).code.dotted == "4.02"
+
+
 def test_more_devices_than_slots_may_wait_for_one_dead_name(lab):
     """Ten keys stand in for 5,000: requests through a proxy are never taken for retries."""
     pairs = [oscore_pair(lab.dir / "keys", f"d{i}", bytes([i + 2])) for i in range(10)]

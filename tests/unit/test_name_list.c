@@ -35,7 +35,7 @@ static void each_format_names_a_domain_and_all_below_it(void **state)
         "\"ads.example\"\n",
         "*.ads.example\n",
         ".ads.example\n",
-        "127.0.0.1 localhost localhost.localdomain\n255.255.255.255\tbroadcasthost\n"
+        "127.0.0.1 localhost localhost.localdomain\n0.0.0.0\tbroadcasthost ads.example\n",
         "fe80::1%lo0 localhost\n0.0.0.0 0.0.0.0\n0.0.0.0 ads.example\n",
         "::\tlocal ads.example#why\n",
         "[Adblock Plus 2.0]\n! Title: a list\n||ads.example^\n",
@@ -71,8 +71,7 @@ static void what_means_less_than_a_domain_is_not_taken_for_one(void **state)
         "address=/a.example/b.example/",
         "https://a.example/",
         "see a.example",
-        "b\xc3\xbc"
-        "cher.example",
+        "m\xc3\xbcnchen.example",
         "a..example",
         "192.0.2.1",
         ".",
