@@ -17,6 +17,7 @@ struct revocation {
     /* The file or folder at hand. */
     struct key_folder folder;
     const struct key_set *set;
+    bool renames; /* in place of deleting */
 };
 
 static bool note_name(struct revocation *revocation, const char *name)
@@ -45,11 +46,13 @@ static void report(struct revocation *revocation, const struct error *error)
 
 static void remove_file(struct revocation *revocation, const char *path)
 {
+    char renamed[PATH_MAX + sizeof ".revoked"];
     struct error error;
 
+    text_format(renamed, sizeof renamed, "%s.revoked", path);
     if (strcmp(path, revocation->folder.path) == 0)
         fail(&error, "the configuration names %s itself; take it out there, and reload", path);
-    else if (unlink(path) != 0 && errno != ENOENT)
+    else if ((revocation->renames ? rename(path, renamed) : unlink(path)) != 0 && errno != ENOENT)
         fail(&error, "cannot delete %s: %s", path, strerror(errno));
     else
         return;
@@ -117,11 +120,13 @@ static bool rewrite_psk_file(struct revocation *revocation, const char *path,
         return false;
     size_t cap = file.len + 2;
     char *rest = malloc(cap);
-    bool ok = rest || fail(error, "out of memory");
+    bool ok = true;
 
-    if (ok && filter_lines(revocation, &file, rest) == 0)
+    if (!rest)
+        ok = fail(error, "out of memory");
+    else if (filter_lines(revocation, &file, rest) == 0)
         remove_file(revocation, path);
-    else if (ok)
+    else
         ok = new_files_replace(files, path, rest, error);
     key_array_free(rest, cap, 1);
     text_file_close(&file);
@@ -161,12 +166,14 @@ static bool remove_keys(struct revocation *revocation, struct error *error)
     struct security *keys = &revocation->folder.keys;
     bool is_folder = path_is_folder(revocation->folder.path);
 
+    /* The last of the devices' files must not take the gateway's key with it. */
+    revocation->renames = keys->edhoc.configured && is_folder &&
+                          !key_folder_save_gateway_keys(&revocation->folder, error);
+    if (revocation->renames)
+        complain(EXIT_OK, "files are renamed to *.revoked, as the gateway's key is in them: %s",
+                 error->text);
     if (keys->psk.configured)
         return remove_psks(revocation, error);
-    /* The last of the devices' files must not take the gateway's key with it. */
-    if (keys->edhoc.configured && is_folder &&
-        !key_folder_save_gateway_keys(&revocation->folder, error))
-        return false;
     revocation->set = keys->edhoc.configured ? &keys->edhoc.set : &keys->oscore.set;
     remove_key_files(revocation);
     return true;

@@ -17,7 +17,8 @@ bool key_folder_find_setup(struct setup *setup, const struct command *command, s
 
     if (!setup_open(setup, error)) {
         *setup = (struct setup){ 0 };
-        return chosen != NULL;
+        return chosen ||
+               fail(error, "%s; --folder names the keys' folder without that", error->text);
     }
     if (chosen && !setup_has_source(setup, chosen)) {
         setup_close(setup);
@@ -175,11 +176,24 @@ bool key_folder_save_gateway_keys(struct key_folder *folder, struct error *error
     return ok;
 }
 
-/* Such a file may have the key that the fleet trusts. */
-static bool check_not_edhoc(void *user, const char *path, struct error *error)
+/* Loading passed over a bad one, and it may be the key that the fleet trusts. */
+static bool check_own_file(void *user, const char *path, struct error *error)
+{
+    struct edhoc_values values;
+    bool ok = !text_ends_with(path, EDHOC_OWN_SUFFIX) ||
+              (edhoc_values_read(&values, path, error) &&
+               (values.of[EDHOC_GATEWAY_SECRET].given ||
+                fail(error, "%s: gateway_private_key is missing", path)));
+
+    (void)user;
+    explicit_bzero(&values, sizeof values);
+    return ok;
+}
+
+static bool check_no_device(void *user, const char *path, struct error *error)
 {
     (void)user;
-    return !(text_ends_with(path, ".gateway.edhoc") || text_ends_with(path, EDHOC_OWN_SUFFIX)) ||
+    return !text_ends_with(path, ".gateway.edhoc") ||
            fail(error,
                 "the gateway has a key already, by %s, but no file that can be read holds it; "
                 "restore it, or run this as root",
@@ -190,8 +204,11 @@ const struct edhoc_own_key *key_folder_need_gateway_key(struct key_folder *folde
                                                         struct error *error)
 {
     const struct edhoc_keys *keys = &folder->keys.edhoc;
+
+    if (!folder_each(folder->path, check_own_file, NULL, error))
+        return NULL;
     bool ok = keys->own_count > 0 ? key_folder_save_gateway_keys(folder, error)
-                                  : folder_each(folder->path, check_not_edhoc, NULL, error) &&
+                                  : folder_each(folder->path, check_no_device, NULL, error) &&
                                         key_folder_add_gateway_key(folder, FIRST_GATEWAY_ID, error);
 
     return ok && (keys->own_count > 0 || fail(error, "cannot read the gateway's new key"))

@@ -134,7 +134,7 @@ static bool read_record(const struct folder *folder, struct reservation *r, stru
 bool state_peek(const char *directory, const char *name, unsigned *instance, uint64_t *next)
 {
     char path[PATH_MAX];
-    struct record record;
+    struct record record = { 0 };
     struct error error;
 
     text_format(path, sizeof path, "%s/" STATE_FOLDER "/%s", directory, name);

@@ -84,6 +84,8 @@ def test_a_mistake_adds_no_device(lab):
         assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
         assert contents(site.folder, site.outbox) == before
 
+    (site.folder / "gateway-1.edhoc-key").write_text("damaged")
+    assert "gateway-1.edhoc-key:1: expected" in site.docctl("device", "add", "a").stderr
     (site.folder / "gateway-1.edhoc-key").unlink()
     assert "the gateway has a key already" in site.docctl("device", "add", "a").stderr
     assert "has no folder" in lab.docd().docctl("device", "add", "a", cwd=site.outbox).stderr
@@ -120,6 +122,15 @@ def test_revoking_the_last_file_with_the_gateways_key_saves_that_key(lab):
     site.docctl("device", "revoke", "kept", check=True)
     site.docd.restart()
     assert site.serves(lamp.device)
+
+
+def test_revoking_works_where_the_gateways_key_cannot_be_saved(lab):
+    folder = lab.dir / "devices"
+    folder.mkdir()
+    shutil.copy(KEPT / "kept.gateway.edhoc", folder)
+    (folder / "gateway-1.edhoc-key").write_text("damaged")
+    docctl("device", "revoke", "kept", "--folder", folder, check=True)
+    assert names(folder) == ["gateway-1.edhoc-key", "kept.gateway.edhoc.revoked"]
 
 
 def test_a_device_makes_its_own_key_from_the_public_half(lab):

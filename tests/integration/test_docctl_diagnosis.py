@@ -56,6 +56,12 @@ def test_a_plain_dns_server_that_refuses(lab):
     assert_advises(lab.docd(f"[Upstream]\nURI=dns://127.0.0.1:{port}"), "not allowed")
 
 
+def test_an_upstream_is_judged_by_its_own_error_when_another_stands_in(lab):
+    closed = f"[Upstream]\nURI=dns://127.0.0.1:{free_port()}\n"
+    docd = lab.docd(f"{closed}[Upstream]\nURI={lab.dns_server().uri}")
+    assert "is closed" in findings(docd, "upstreams")[0]["fix"]
+
+
 def test_silence_after_answers_is_not_blamed_on_the_port(lab):
     chain = lab.chain("oscore")
     assert findings(chain.stub, "upstreams")[0]["verdict"] == "ok"

@@ -9,7 +9,7 @@ import dns.rcode
 import pytest
 
 from control_support import objects
-from rig import Authority, Clock, free_port, namespaces, plugin_env, run
+from rig import Authority, Clock, Lab, free_port, namespaces, plugin_env, run
 
 pytestmark = pytest.mark.namespaces
 
@@ -84,7 +84,9 @@ def test_a_search_domain_that_docd_withholds(lab):
     assert examine(docd) == (0, {})
 
 
-def test_keys_state_clock_and_upstream(lab):
+def test_keys_state_clock_and_upstream(lab, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/var/tmp")  # /tmp may be a tmpfs, which doctor minds
+    lab = lab.enter_context(Lab())
     lab.enter_context(machine())
     chain = lab.chain("oscore", resolver=f"Families=ipv6\n{PORT_53}")
     stub, key = chain.stub, chain.link.oscore.device

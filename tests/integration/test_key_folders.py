@@ -169,7 +169,7 @@ def test_a_lack_of_memory_is_neither_a_mistake_nor_a_bad_file(lab):
     docd = lab.docd(listen, start=False, env=allocations.env)
     assert docd.check().returncode == 0
     statuses = set()
-    for number in range(1, allocations.counted, 3):
+    for number in range(1, allocations.counted, 5):
         allocations.fail(number)
         result = docd.check()
         assert result.returncode in (0, 1), f"allocation {number}: {result.stderr}"

@@ -87,6 +87,7 @@ static const char docd_description[] =
     "  state: UpstreamState,\n"
     "  rttMs: ?int,\n"
     "  lastError: ?string,\n"
+    "  lastErrorCode: ?string,\n"
     "  lastErrorAgeSeconds: ?int\n"
     ")\n"
     "type ListenerStatus (\n"

@@ -64,6 +64,8 @@ static json_object *describe_upstream(const struct upstream_status *status)
     if (upstream->rtt_ms)
         json_add_int(out, "rttMs", upstream->rtt_ms);
     add_last_error(out, &upstream->last_error, upstream->last_error_ms);
+    if (upstream->last_failure != FAILURE_NONE)
+        json_add_text(out, "lastErrorCode", failure_info(upstream->last_failure)->name);
     return out;
 }
 
