@@ -118,7 +118,7 @@ static bool open_section(struct cursor *cursor, const char *origin, struct error
         [SECTION_LINK] = { source->links, &source->link_count, CONFIG_LINKS_MAX },
     }, *list = &lists[cursor->kind];
 
-    if (cursor->kind == SECTION_RESOLVER) {
+    if (!list->items) { /* all [Resolver] sections make one */
         cursor->section = &source->resolver;
         return true;
     }

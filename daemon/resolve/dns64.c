@@ -224,6 +224,8 @@ bool dns64_ask(struct resolver *resolver, const struct config *config, const str
         memcpy(synthesis->target, target, doc_dns_name_len(target));
         memcpy(first.question.name, target, doc_dns_name_len(target));
     }
+    /* NOLINTBEGIN(*Malloc): the query's callbacks free it */
     ask(resolver, &first, handle);
     return true;
+    /* NOLINTEND(*Malloc) */
 }

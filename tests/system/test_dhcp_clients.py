@@ -63,6 +63,7 @@ def check_lease(machine, client, take, give_up, searches):
     machine.sh("ip address flush dev lan0 scope global; ip link set lan0 up")
     assert not has_printer(machine)
     machine.sh(f"{{ {take}\n}} </dev/null >/root/client.log 2>&1 || {{ cat client.log; exit 1; }}")
+    print(client, machine.path("/root/client.log").read_text())
     wait_until(lambda: has_printer(machine), f"the lease of {client}")
     link = json.loads(machine.sh("docctl link --json"))
     assert "192.168.7.1" in link["servers"] and link["search"] == ["lan"] * searches, client
@@ -96,7 +97,7 @@ def test_each_client_brings_the_lans_names_and_takes_them_away(machine):
     machine.path("/etc/systemd/network/lan0.network").write_text(NETWORK)
     machine.sh(f"""
         apt-get install -y --no-install-recommends {CLIENTS}
-        systemctl disable NetworkManager
+        systemctl disable NetworkManager; systemctl enable NetworkManager-dispatcher
         printf '[main]\\ndns=none\\nno-auto-default=*\\n' > /etc/NetworkManager/conf.d/test.conf
         {INSTALL}
         printf '[Upstream]\\nURI=dns://127.0.0.1\\n[Link]\\nName=lan*\\n' >> /etc/docd/docd.conf
