@@ -51,25 +51,6 @@ static bool start(struct announcement *announcement, char *name, struct error *e
     return announcement_init(announcement, name, dot + 1, error);
 }
 
-static enum exit_code add(struct announcement *announcement, const struct request *request)
-{
-    static char text[1 << 16];
-    struct error error;
-
-    if (request->metric && *request->metric &&
-        !value_number(request->metric, 0, UINT32_MAX, &announcement->metric, &error))
-        return complain(EXIT_USAGE, "the metric %s", error.text);
-
-    size_t len = fread(text, 1, sizeof text, stdin);
-
-    if (!feof(stdin) || memchr(text, '\0', len))
-        return complain(EXIT_USAGE, "standard input is not a resolv.conf in UTF-8, below 64 KiB");
-    announcement_read_resolv_conf(announcement, doc_text_clean(text, len));
-    if (request->is_private)
-        announcement->search.count = 0;
-    return client_order("SetLink", announcement_to_json(announcement));
-}
-
 static enum exit_code withdraw(const struct announcement *announcement, bool force)
 {
     json_object *parameters = json_object_new_object();
@@ -84,6 +65,27 @@ static enum exit_code withdraw(const struct announcement *announcement, bool for
         complain(EXIT_OK, "nothing had been handed over for %s", announcement->interface);
     json_object_put(reply);
     return code;
+}
+
+static enum exit_code add(struct announcement *announcement, const struct request *request)
+{
+    static char text[1 << 16];
+    struct error error;
+
+    if (request->metric && *request->metric &&
+        !value_number(request->metric, 0, UINT32_MAX, &announcement->metric, &error))
+        return complain(EXIT_USAGE, "the metric %s", error.text);
+
+    size_t len = fread(text, 1, sizeof text, stdin);
+
+    if (!feof(stdin) || memchr(text, '\0', len))
+        return complain(EXIT_USAGE, "standard input is not a resolv.conf in UTF-8, below 64 KiB");
+    announcement_read_resolv_conf(announcement, doc_text_clean(text, len));
+    if (announcement->server_count == 0 && announcement->domains.count == 0)
+        return withdraw(announcement, true);
+    if (request->is_private)
+        announcement->search.count = 0;
+    return client_order("SetLink", announcement_to_json(announcement));
 }
 
 static enum exit_code run(const struct command *command)

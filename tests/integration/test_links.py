@@ -132,6 +132,7 @@ def test_resolvconf_keeps_each_programs_word_apart(lab):
     for arguments in ((), ("-a",), ("-l",), ("-a", "x" * 16), ("-a", "lo", "-m", "low")):
         assert call(*arguments).returncode == 2
     assert links(docd)["lo"]["servers"] == ["::1"]
+    assert call("-a", "lo", text="nameserver \n").returncode == 0 and "lo" not in links(docd)
 
 
 def test_mistakes_and_other_users_change_nothing(lab):

@@ -32,7 +32,8 @@ HOOKED = {
     "NetworkManager": (
         "systemctl stop systemd-networkd.socket systemd-networkd; rm -r /run/systemd/netif/links\n"
         "systemctl start NetworkManager\n"
-        "nmcli connection add type ethernet ifname lan0 con-name lan ipv6.method disabled\n"
+        "nmcli connection add type ethernet ifname lan0 con-name lan autoconnect no "
+        "ipv6.method disabled\n"
         "nmcli connection up lan",
         "nmcli connection down lan",
         True,
@@ -55,6 +56,11 @@ BY_RESOLVCONF = {
 }
 
 
+def link_named(machine, name):
+    links = map(json.loads, machine.sh("docctl link --json").splitlines())
+    return next((link for link in links if link["name"] == name), None)
+
+
 def has_printer(machine):
     return "192.168.7.9" in machine.run("docctl query -4 printer.lan").stdout
 
@@ -65,7 +71,7 @@ def check_lease(machine, client, take, give_up, searches):
     machine.sh(f"{{ {take}\n}} </dev/null >/root/client.log 2>&1 || {{ cat client.log; exit 1; }}")
     print(client, machine.path("/root/client.log").read_text())
     wait_until(lambda: has_printer(machine), f"the lease of {client}")
-    link = json.loads(machine.sh("docctl link --json"))
+    link = link_named(machine, "lan0")
     assert "192.168.7.1" in link["servers"] and link["search"] == ["lan"] * searches, client
     if client == "dhcpcd":
         wait_until(lambda: "fd00:7::1" in machine.sh("docctl link"), "the advertised server")
@@ -86,11 +92,11 @@ def check_wg_quick(machine):
         export WG_QUICK_USERSPACE_IMPLEMENTATION=$(ls /usr/bin/wireguard* | head -1)
         wg-quick up ./lan1.conf </dev/null >client.log 2>&1 || { cat client.log; exit 1; }
     """)
-    link = json.loads(machine.sh("docctl link --json"))
-    assert (link["name"], link["state"], link["servers"]) == ("lan1", "used", ["10.8.0.1"])
+    link = link_named(machine, "lan1")
+    assert (link["state"], link["servers"]) == ("used", ["10.8.0.1"])
     assert link["domains"] == ["0.8.10.in-addr.arpa", "corp.example"]
     machine.sh("wg-quick down ./lan1.conf")
-    assert machine.sh("docctl link --json") == ""
+    assert not link_named(machine, "lan1")
 
 
 def test_each_client_brings_the_lans_names_and_takes_them_away(machine):
