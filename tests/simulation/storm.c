@@ -73,7 +73,7 @@ static void ask_at_random(enum mode mode, bool has_strikes)
     for (unsigned i = 0; i < STEPS; i++) {
         world_await(&clients[i]);
         if (!has_strikes && asked[i] != DEAD)
-            CHECK(clients[i].has_addresses && (asked[i] == SLOW || !clients[i].is_stale));
+            CHECK(clients[i].has_addresses && (asked[i] != HEALTHY || !clients[i].is_stale));
     }
 }
 
