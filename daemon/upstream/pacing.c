@@ -54,6 +54,7 @@ void pacing_sample(struct pacing *p, uint64_t round_trip_us)
         return;
     uint32_t sample = MAX((uint32_t)round_trip_us, 1);
 
+    p->latest_us = sample;
     watch_for_queue(p, sample);
     if (p->smoothed_us == 0) {
         p->smoothed_us = sample;
@@ -136,8 +137,9 @@ uint32_t pacing_backoff_ms(const struct pacing *p, unsigned backoffs)
 /* Less than the timeout may be: a needless ping or handshake costs little, and a late one much. */
 static uint32_t usual_round_trip_ms(const struct pacing *p)
 {
-    return p->smoothed_us ? MIN(pacing_timeout_ms(p), p->smoothed_us / 1000 * 11 / 8)
-                          : PACING_FIRST_RTO_MS;
+    return p->smoothed_us
+               ? MIN(pacing_timeout_ms(p), MAX(p->smoothed_us, p->latest_us) / 1000 * 11 / 8)
+               : PACING_FIRST_RTO_MS;
 }
 
 uint32_t pacing_silence_ms(const struct pacing *p)

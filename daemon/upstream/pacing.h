@@ -19,11 +19,12 @@ enum {
 
 struct pacing {
     uint32_t smoothed_us, variation_us; /* both 0 before the first sample */
-    unsigned window;                    /* transmissions that may be younger than one timeout */
-    uint32_t loss;                      /* share of recent ones that were lost, of 65536 */
-    unsigned outcomes;                  /* that went into `loss`, up to its memory */
-    uint32_t floor_us;                  /* the round trip when no queue adds to it */
-    unsigned queued;                    /* samples in a row that were well above floor_us */
+    uint32_t latest_us;
+    unsigned window;   /* transmissions that may be younger than one timeout */
+    uint32_t loss;     /* share of recent ones that were lost, of 65536 */
+    unsigned outcomes; /* that went into `loss`, up to its memory */
+    uint32_t floor_us; /* the round trip when no queue adds to it */
+    unsigned queued;   /* samples in a row that were well above floor_us */
     uint64_t shrunk_ms;
 };
 
