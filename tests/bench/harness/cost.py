@@ -58,6 +58,7 @@ class Origin:
         credentials = self.trust["authority"].issue(TLS_NAME)
         server = f"""
             interface: {host}@853
+            interface: {host}@443
             tls-service-pem: "{credentials.certificate}"
             tls-service-key: "{credentials.private_key}"
             so-rcvbuf: 1m

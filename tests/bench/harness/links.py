@@ -78,6 +78,7 @@ class Tunnel:
         self._random = {up: random.Random(f"{seed}{up}") for up in (True, False)}
         assert namespaces.inside()
         self._fd, device = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK), f"tun{number}"
+        self.device = device
         lab.callback(os.close, self._fd)
         request = struct.pack("16sH22x", device.encode(), self._IFF_TUN | self._IFF_NO_PI)
         fcntl.ioctl(self._fd, self._TUNSETIFF, request)
