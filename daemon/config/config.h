@@ -119,7 +119,8 @@ struct link_config {
 
 struct config {
     unsigned references;
-    char *path; /* NULL for settings from a command line */
+    unsigned upstream_references; /* those among them that need no listener; see identity.h */
+    char *path;                   /* NULL for settings from a command line */
     struct resolver_config resolver;
     struct listen_config *listeners; /* with the default filled in */
     size_t listener_count;

@@ -5,8 +5,7 @@
 struct attempt {
     LIST_ENTRY(attempt) link;
     struct attempts *owner;
-    struct server *server;       /* of the present routes */
-    const struct routes *holder; /* the routes whose upstream holds the request */
+    struct server *server;
     struct upstream_request *request;
     uint64_t started_ms, overdue_ms; /* the latter: when the next server has its turn */
 };
@@ -62,7 +61,6 @@ static void start(struct attempts *attempts, struct server *server)
     *attempt = (struct attempt){
         .owner = attempts,
         .server = server,
-        .holder = resolver->routes,
         .started_ms = now_ms(),
     };
     /* Nobody waits for a server that is known to be down. */
@@ -147,7 +145,7 @@ void attempts_reroute(struct attempts *attempts)
     for (struct attempt *attempt = LIST_FIRST(&attempts->open), *next; attempt; attempt = next) {
         next = LIST_NEXT(attempt, link);
         attempt->server = routes_successor(routes, attempt->server->index, name);
-        if (!attempt->server)
+        if (!attempt->server || attempt->server->upstream != attempt->request->upstream)
             attempt_free(attempt);
     }
     /* All get a turn once those are overdue, since the new settings may be the ones that work. */
@@ -155,14 +153,4 @@ void attempts_reroute(struct attempts *attempts)
     attempts->skip_down = false;
     attempts->due_ms = 0;
     attempts->last_tried = LIST_EMPTY(&attempts->open) ? NULL : LIST_FIRST(&attempts->open)->server;
-}
-
-bool attempts_use(const struct attempts *attempts, const struct routes *routes)
-{
-    const struct attempt *attempt;
-
-    LIST_FOREACH(attempt, &attempts->open, link)
-        if (attempt->holder == routes)
-            return true;
-    return false;
 }

@@ -30,8 +30,7 @@ void attempts_hurry(struct attempts *attempts);
 /* Cancels every request, and counts them as failed. */
 void attempts_give_up(struct attempts *attempts);
 
-/* After a reload: keeps the requests to servers that the name still goes to. */
+/* After a reload: keeps the requests to upstreams that go on, and that the name still goes to. */
 void attempts_reroute(struct attempts *attempts);
-bool attempts_use(const struct attempts *attempts, const struct routes *routes);
 
 #endif

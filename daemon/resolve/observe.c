@@ -141,7 +141,7 @@ static bool observe_at(struct observers *observers, struct resolver *resolver,
                        const struct routes *routes, struct server *server)
 {
     const struct resolver_config *settings = &routes->config->resolver;
-    const struct names *names = &server->upstream->config->observe;
+    const struct names *names = &server->config->observe;
 
     for (size_t i = 0; i < names->count; i++) {
         const uint8_t *name = names->items[i];
@@ -187,6 +187,19 @@ void observers_free(struct observers *observers)
         timer_fini(&observers->items[i].timer);
     }
     free(observers);
+}
+
+struct observers *observers_replace(struct observers *old, struct observers *fresh)
+{
+    bool is_same = old && old->count == fresh->count;
+
+    for (size_t i = 0; is_same && i < old->count; i++)
+        is_same = old->items[i].server->upstream == fresh->items[i].server->upstream &&
+                  cache_key_equal(&old->items[i].key, &fresh->items[i].key);
+    for (size_t i = 0; is_same && i < old->count; i++)
+        old->items[i].server = fresh->items[i].server;
+    observers_free(is_same ? fresh : old);
+    return is_same ? old : fresh;
 }
 
 void observers_renew(struct observers *observers)

@@ -7,6 +7,8 @@
 /* They start from the loop, by when `routes` must be the resolver's. NULL when out of memory. */
 struct observers *observers_new(struct resolver *resolver, struct routes *routes);
 void observers_free(struct observers *observers);
+/* Frees one and returns the other: `old`, which may be NULL, goes on if nothing has changed. */
+struct observers *observers_replace(struct observers *old, struct observers *fresh);
 /* Has them all ask again, as after a flush. */
 void observers_renew(struct observers *observers);
 

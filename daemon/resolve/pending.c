@@ -544,16 +544,6 @@ void pending_reroute_all(struct resolver *resolver)
     }
 }
 
-bool pending_any_uses(const struct resolver *resolver, const struct routes *routes)
-{
-    const struct pending_query *pending;
-
-    LIST_FOREACH(pending, &resolver->pending, link)
-        if (attempts_use(&pending->attempts, routes))
-            return true;
-    return false;
-}
-
 void pending_free_all(struct resolver *resolver)
 {
     for (struct pending_query *pending = LIST_FIRST(&resolver->pending), *next; pending;

@@ -22,7 +22,6 @@ void pending_refresh(struct resolver *resolver, const struct pending_request *re
 
 /* Moves every pending query to routes that have just replaced the earlier ones. Calls no client. */
 void pending_reroute_all(struct resolver *resolver);
-bool pending_any_uses(const struct resolver *resolver, const struct routes *routes);
 void pending_free_all(struct resolver *resolver);
 
 #endif

@@ -8,8 +8,6 @@
 #include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
 
-enum { RETIRED_CHECK_MS = 1000 };
-
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
                     const struct clean_answer *answer, uint8_t origin, struct etag etag)
 {
@@ -32,24 +30,6 @@ static void on_local_change(void *user)
     resolver_invalidate(user);
 }
 
-static void free_unused_routes(void *user)
-{
-    struct resolver *resolver = user;
-
-    for (struct routes **link = &resolver->retired; *link;) {
-        struct routes *routes = *link;
-
-        if (pending_any_uses(resolver, routes)) {
-            link = &routes->next_retired;
-        } else {
-            *link = routes->next_retired;
-            routes_free(routes);
-        }
-    }
-    if (resolver->retired)
-        timer_after(&resolver->retired_timer, RETIRED_CHECK_MS);
-}
-
 /* An answer stays if its name still goes to the server that gave it, protected as it was then. */
 static bool reroute_entry(void *user, struct cache_item *item)
 {
@@ -70,11 +50,9 @@ static void replace_routes(struct resolver *resolver, struct routes *routes)
         return;
     cache_prune(&resolver->cache, reroute_entry, routes);
     pending_reroute_all(resolver);
-    for (size_t i = 0; i < old->count; i++)
-        server_stop_probe(&old->servers[i]);
-    old->next_retired = resolver->retired;
-    resolver->retired = old;
-    free_unused_routes(resolver);
+    for (size_t i = 0; i < routes->count; i++)
+        server_take_over(&routes->servers[i]);
+    routes_free(old);
 }
 
 bool resolver_reload(struct resolver *resolver, struct config *config, struct error *error)
@@ -89,8 +67,7 @@ bool resolver_reload(struct resolver *resolver, struct config *config, struct er
         routes_free(routes);
         return false;
     }
-    observers_free(resolver->observers);
-    resolver->observers = observers;
+    resolver->observers = observers_replace(resolver->observers, observers);
     replace_routes(resolver, routes);
     cache_resize(&resolver->cache, config->resolver.cache_size);
     resolver_invalidate(resolver);
@@ -101,8 +78,7 @@ struct resolver *resolver_new(struct config *config, struct error *error)
 {
     struct resolver *resolver = calloc(1, sizeof *resolver);
 
-    if (!resolver || !timer_init(&resolver->retired_timer, free_unused_routes, resolver)) {
-        free(resolver);
+    if (!resolver) {
         fail(error, "out of memory");
         return NULL;
     }
@@ -124,12 +100,10 @@ void resolver_free(struct resolver *resolver)
         return;
     pending_free_all(resolver);
     observers_free(resolver->observers);
-    free_unused_routes(resolver);
     routes_free(resolver->routes);
     local_names_free(resolver->local);
     cache_clear(&resolver->cache);
     failure_cache_clear(&resolver->failures);
-    timer_fini(&resolver->retired_timer);
     free(resolver);
 }
 

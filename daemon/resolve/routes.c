@@ -11,7 +11,7 @@ static_assert(CONFIG_UPSTREAMS_MAX <= 8 * sizeof(server_set), "a bit for each up
 /* A key or an authority may be replaced because it was stolen, so its answers go with it. */
 static bool is_same_server(const struct server *a, const struct server *b)
 {
-    const struct upstream_config *first = a->upstream->config, *second = b->upstream->config;
+    const struct upstream_config *first = a->config, *second = b->config;
 
     return strcmp(first->uri.text, second->uri.text) == 0 && a->is_protected == b->is_protected &&
            a->is_trusted == b->is_trusted &&
@@ -38,9 +38,23 @@ static void take_over(struct routes *routes, const struct routes *previous)
     }
 }
 
-struct routes *routes_new(struct config *config, const struct routes *previous, struct error *error)
+/* The first of the previous servers that is the same as this one, and is not lent yet. */
+static struct server *find_lender(struct routes *previous, const struct upstream_config *config,
+                                  server_set *lent)
+{
+    for (size_t i = 0; previous && i < previous->count; i++) {
+        if (!(*lent & server_bit(i)) && upstream_can_serve(previous->servers[i].upstream, config)) {
+            *lent |= server_bit(i);
+            return &previous->servers[i];
+        }
+    }
+    return NULL;
+}
+
+struct routes *routes_new(struct config *config, struct routes *previous, struct error *error)
 {
     size_t count = config->upstream_count;
+    server_set lent = 0;
     struct routes *routes = calloc(1, sizeof *routes + count * sizeof routes->servers[0]);
 
     if (!routes) {
@@ -50,7 +64,9 @@ struct routes *routes_new(struct config *config, const struct routes *previous, 
     routes->config = config_ref(config);
     routes->count = count;
     for (size_t i = 0; i < count; i++) {
-        if (!server_init(&routes->servers[i], &config->upstreams[i], (uint8_t)i, error)) {
+        struct server *lender = find_lender(previous, &config->upstreams[i], &lent);
+
+        if (!server_init(&routes->servers[i], &config->upstreams[i], (uint8_t)i, lender, error)) {
             routes_free(routes);
             return NULL;
         }

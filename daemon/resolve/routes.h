@@ -15,16 +15,14 @@ struct route {
 
 struct routes {
     struct config *config;
-    struct routes *next_retired;
     /* For each server of the routes that these replaced: those here that are the same one. */
     server_set successors[CONFIG_UPSTREAMS_MAX];
     size_t count;
     struct server servers[];
 };
 
-/* `previous` may be NULL, and is not changed. */
-struct routes *routes_new(struct config *config, const struct routes *previous,
-                          struct error *error);
+/* Shares the upstreams of `previous`, which may be NULL, where they are the same. */
+struct routes *routes_new(struct config *config, struct routes *previous, struct error *error);
 void routes_free(struct routes *routes);
 
 /* The servers whose Domains= match the most of the name. */

@@ -21,28 +21,42 @@ static void on_probe_timeout(void *user)
 }
 
 bool server_init(struct server *server, const struct upstream_config *config, uint8_t index,
-                 struct error *error)
+                 struct server *lender, struct error *error)
 {
+    server->config = config;
+    server->lender = lender;
     server->index = index;
     server->is_protected = upstream_config_is_protected(config);
     server->is_trusted = server->is_protected || is_on_this_machine(config);
     if (!timer_init(&server->probe_timer, on_probe_timeout, server))
         return fail(error, "out of memory");
-    server->upstream = upstream_new(config, error);
+    server->upstream = lender ? lender->upstream : upstream_new(config, error);
     return server->upstream != NULL;
+}
+
+void server_take_over(struct server *server)
+{
+    if (!server->lender)
+        return;
+    server_stop_probe(server->lender);
+    server->lender->lender = server;
+    server->lender = NULL;
+    upstream_adopt(server->upstream, server->config);
 }
 
 void server_fini(struct server *server)
 {
     server_stop_probe(server);
     timer_fini(&server->probe_timer);
-    if (server->upstream)
+    if (server->upstream && !server->lender)
         upstream_free(server->upstream);
 }
 
 void server_inherit(struct server *server, const struct server *from)
 {
     server->health = from->health;
+    if (server->upstream == from->upstream)
+        return;
     server->upstream->traffic = from->upstream->traffic;
     server->upstream->rtt_ms = from->upstream->rtt_ms;
     server->upstream->last_error = from->upstream->last_error;
@@ -123,7 +137,7 @@ void server_probe(struct server *server, const struct cache_key *key)
         return;
     server->probe = server_ask(server, key, NULL, query, &error);
     if (server->probe)
-        timer_after(&server->probe_timer, server->upstream->config->owner->resolver.timeout_ms);
+        timer_after(&server->probe_timer, server->config->owner->resolver.timeout_ms);
 }
 
 void server_stop_probe(struct server *server)

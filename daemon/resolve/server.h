@@ -7,7 +7,9 @@
 #include "daemon/resolve/inspect.h"
 
 struct server {
+    const struct upstream_config *config;
     struct upstream *upstream;
+    struct server *lender; /* during a reload, the other server that owns that; or NULL */
     uint8_t index;
     bool is_protected;
     bool is_trusted; /* protected, or on this machine: nobody on the way can forge its AD bit */
@@ -18,8 +20,11 @@ struct server {
     struct timer probe_timer;
 };
 
+/* Shares the upstream of `lender`, unless that is NULL. */
 bool server_init(struct server *server, const struct upstream_config *config, uint8_t index,
-                 struct error *error);
+                 struct server *lender, struct error *error);
+/* Once a reload is certain. */
+void server_take_over(struct server *server);
 /* Safe on a zeroed server. */
 void server_fini(struct server *server);
 /* Carries health and counters over a reload. */

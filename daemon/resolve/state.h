@@ -12,8 +12,6 @@
 
 struct resolver {
     struct routes *routes;
-    struct routes *retired; /* from before a reload, while open requests still use them */
-    struct timer retired_timer;
     struct local_names *local;
     struct cache cache;
     struct failure_cache failures;

@@ -1,5 +1,6 @@
 #include "daemon/upstream/upstream.h"
 
+#include "daemon/config/identity.h"
 #include "daemon/upstream/transports.h"
 
 struct upstream *no_upstream_new(const struct upstream_config *config, struct error *error)
@@ -16,22 +17,42 @@ static struct upstream *(*const constructors[])(const struct upstream_config *, 
 
 struct upstream *upstream_new(const struct upstream_config *config, struct error *error)
 {
-    struct upstream *upstream = constructors[config->uri.scheme](config, error);
+    struct upstream_config *copy = upstream_config_copy(config);
+    struct upstream *upstream = copy ? constructors[config->uri.scheme](copy, error) : NULL;
 
-    if (upstream)
-        config_ref(config->owner);
+    if (!copy)
+        fail(error, "out of memory");
+    else if (!upstream)
+        upstream_config_free(copy);
     return upstream;
+}
+
+static struct upstream_config *own_config(const struct upstream *upstream)
+{
+    return (struct upstream_config *)upstream->config;
 }
 
 void upstream_free(struct upstream *upstream)
 {
     if (!upstream)
         return;
-    struct config *config = upstream->config->owner;
+    struct upstream_config *config = own_config(upstream);
 
     pairing_fini(&upstream->pairing);
     upstream->ops->free(upstream);
-    config_unref(config);
+    upstream_config_free(config);
+}
+
+/* One that is down starts afresh, since a reload may have put right what was wrong. */
+bool upstream_can_serve(const struct upstream *upstream, const struct upstream_config *config)
+{
+    return upstream->state != UPSTREAM_DOWN && upstream_config_is_same(upstream->config, config);
+}
+
+void upstream_adopt(struct upstream *upstream, const struct upstream_config *config)
+{
+    own_config(upstream)->domains = config->domains;
+    own_config(upstream)->observe = config->observe;
 }
 
 struct upstream_request *upstream_start(struct upstream *upstream,

@@ -80,10 +80,13 @@ struct upstream_request {
     bool is_paired; /* it is not the transport's, but one of pairs.c */
 };
 
-/* Chooses the transport by the URI's scheme, and holds a reference to the config. Sends nothing. */
+/* Chooses the transport by the URI's scheme. Borrows Domains= and Observe=. Sends nothing. */
 struct upstream *upstream_new(const struct upstream_config *config, struct error *error);
 /* Cancel every open request first. Not from within one of its callbacks. */
 void upstream_free(struct upstream *upstream);
+/* For a reload: whether it can go on under that section, and the change to that section. */
+bool upstream_can_serve(const struct upstream *upstream, const struct upstream_config *config);
+void upstream_adopt(struct upstream *upstream, const struct upstream_config *config);
 
 /*
  * A request keeps trying until it is answered, fails for good or is cancelled: the time limit is

@@ -29,6 +29,16 @@ void upstream_free(struct upstream *upstream)
     free(upstream);
 }
 
+bool upstream_can_serve(const struct upstream *upstream, const struct upstream_config *config)
+{
+    return upstream->config == config;
+}
+
+void upstream_adopt(struct upstream *upstream, const struct upstream_config *config)
+{
+    CHECK(upstream->config == config);
+}
+
 struct upstream_request *upstream_start(struct upstream *upstream,
                                         const struct upstream_query *query, struct error *error)
 {
