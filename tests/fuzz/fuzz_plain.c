@@ -250,7 +250,8 @@ static void make_seeds(void)
 {
     static const uint8_t setbacks[] = { 1, 3, 4 * DOC_DNS_FORMERR + 2, 4 * 23 /* BADCOOKIE */ };
 
-    for (uint8_t sample = 0; sample < SAMPLE_COUNT; sample++) {
+    for (size_t index = 0; index < SAMPLE_COUNT; index++) {
+        uint8_t sample = (uint8_t)index;
         struct piece response = sample_response(sample);
         struct doc_dns_parser parser;
 

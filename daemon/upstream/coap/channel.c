@@ -244,13 +244,13 @@ static void on_failure(struct request *r, enum failure failure, const char *why)
     request_of(r)->ops->on_failure(r->user, failure, why);
 }
 
-static void on_silence(struct scheduler *scheduler)
+static void report_silence(struct scheduler *scheduler)
 {
     if (channel_of(scheduler)->on_silence)
         channel_of(scheduler)->on_silence(scheduler->connections.upstream);
 }
 
-struct channel *channel_new(struct upstream *upstream, void (*silent)(struct upstream *))
+struct channel *channel_new(struct upstream *upstream, void (*on_silence)(struct upstream *))
 {
     const struct upstream_config *config = upstream->config;
     unsigned traits = scheme_traits(upstream_config_next_hop(config)->scheme);
@@ -266,7 +266,7 @@ struct channel *channel_new(struct upstream *upstream, void (*silent)(struct ups
         .send = send_try,
         .forget = drop_blocks,
         .on_failure = on_failure,
-        .on_silence = on_silence,
+        .on_silence = report_silence,
     };
     struct channel *channel = malloc(sizeof *channel);
 
@@ -274,7 +274,7 @@ struct channel *channel_new(struct upstream *upstream, void (*silent)(struct ups
         return NULL;
     *channel = (struct channel){ .owner.on_message = on_message,
                                  .config = config,
-                                 .on_silence = silent,
+                                 .on_silence = on_silence,
                                  .options_cap = options_cap,
                                  .is_reliable = config->confirmable || (traits & TRAIT_TCP),
                                  .token_len = is_authentic ? 2 : 4 };
