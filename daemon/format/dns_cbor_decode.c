@@ -433,7 +433,7 @@ static bool decode(const uint8_t *cbor, size_t len, bool packed, bool *include_q
 bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_question,
                            struct doc_writer *out, struct error *error)
 {
-    return decode(cbor, len, false, include_question, NULL, out, error);
+    return decode(cbor, len, false, include_question, &(struct known){ 0 }, out, error);
 }
 
 bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
