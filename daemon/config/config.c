@@ -120,7 +120,7 @@ static bool read_upstream(const struct reading *reading, struct error *error)
 
     upstream->method = DOC_COAP_FETCH;
     upstream->format = DOC_FORMAT_DNS;
-    upstream->datagrams = upstream->padding = true;
+    upstream->datagrams = true;
     upstream->security.oscore.for_upstream = upstream->security.psk.for_upstream = true;
     upstream->security.edhoc.for_upstream = upstream->security.group.for_upstream = true;
     if (!read_early(reading, SECTION_UPSTREAM, error))
@@ -128,6 +128,7 @@ static bool read_upstream(const struct reading *reading, struct error *error)
     bool is_coap = scheme_traits(upstream->uri.scheme) & TRAIT_COAP;
     const struct uri *uri = is_coap ? upstream_config_next_hop(upstream) : &upstream->uri;
 
+    upstream->padding = !is_coap;
     return read_rest(reading, upstream_traits(upstream), uri, error) &&
            fill_addresses(upstream, error);
 }

@@ -380,7 +380,7 @@ static const struct setting settings[] = {
     { UPSTREAM("Observe", value_names, observe), TRAIT_COAP, SETTING_LIST },
     { UPSTREAM("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
     { UPSTREAM("Datagrams", value_bool, datagrams), TRAIT_QUIC },
-    { UPSTREAM("Padding", value_bool, padding), TRAIT_QUIC },
+    { UPSTREAM("Padding", value_bool, padding), TRAIT_PADS },
 
     { LINK("Name", parse_link_names, names), .flags = SETTING_LIST },
     { LINK("Domains", parse_link_domains, domains), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },

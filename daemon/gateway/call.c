@@ -96,18 +96,30 @@ void call_finish(struct call *call, uint8_t *message, size_t len)
     free(call);
 }
 
+static struct doc_padding padding_for(const struct client *client)
+{
+    size_t tag_len = client->device ? DOC_AEAD_TAG_LEN : 0;
+    size_t signature_len = client->group ? DOC_SIGNATURE_LEN : 0;
+
+    return (struct doc_padding){ client->pads, (uint8_t)(tag_len + signature_len +
+                                                         client->peer.record_overhead) };
+}
+
 size_t client_write(const struct client *client, const struct doc_response *response,
                     const struct doc_oscore_field *own_piv, uint8_t *out)
 {
+    struct doc_response padded = *response;
+
+    padded.padding = padding_for(client);
     if (!client->device)
-        return doc_response_write(response, &client->header, NULL, out, MESSAGE_MAX);
+        return doc_response_write(&padded, &client->header, NULL, out, MESSAGE_MAX);
     if (client->group)
-        return doc_response_write_signed(response, &client->header, client->group,
+        return doc_response_write_signed(&padded, &client->header, client->group,
                                          &client->group_binding, own_piv, out, MESSAGE_MAX);
 
     struct doc_protection protection = { &client->device->key.context, client->binding, *own_piv };
 
-    return doc_response_write(response, &client->header, &protection, out, MESSAGE_MAX);
+    return doc_response_write(&padded, &client->header, &protection, out, MESSAGE_MAX);
 }
 
 static void fail_unprotected(struct call *call)
@@ -206,7 +218,9 @@ bool call_may_send(const struct call *call, const struct doc_response *response)
 
     size_t len = doc_response_write(response, &call->client.header, NULL, out, sizeof out);
 
-    return len + OSCORE_OVERHEAD_MAX <= AMPLIFICATION_MAX * call->request_len;
+    len += OSCORE_OVERHEAD_MAX;
+    return len + (call->client.pads ? doc_padding_slack(len) : 0) <=
+           AMPLIFICATION_MAX * call->request_len;
 }
 
 void call_respond(struct call *call, const struct doc_response *response)

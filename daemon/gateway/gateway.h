@@ -17,6 +17,8 @@ struct call_counts {
     uint16_t by_client[CLIENT_SLOTS]; /* clients whose IDs collide share a count */
 };
 
+enum { PADDING_SLOTS = 4096 };
+
 struct gateway {
     struct listener listener;
     struct resolver *resolver;
@@ -40,6 +42,8 @@ struct gateway {
     struct table pending; /* the calls that wait for an answer, for their retries to find */
     struct call_counts authenticated_calls, anonymous_calls;
 
+    bool padded_last[PADDING_SLOTS]; /* by client ID */
+
     LIST_HEAD(, observer) observers;
     size_t observer_count;
     uint32_t notifications;
@@ -53,6 +57,7 @@ struct client {
     struct doc_oscore_binding binding; /* with OSCORE */
     uint64_t id;                       /* of the device, or else of the peer */
     struct account *account;           /* set by call_new; NULL if the client has no name */
+    bool pads;                         /* its requests, and so we pad its responses */
 
     /* For a deterministic request. `device` then stands for the whole group. */
     const struct doc_group *group;

@@ -34,7 +34,8 @@ static void on_record(void *user, const struct dtls_peer *from, uint8_t *record,
 {
     struct gateway *gateway = user;
     struct peer peer = { from->udp, from->session, from->authenticated,
-                         account_of_peer(from->name, from->has_psk) };
+                         account_of_peer(from->name, from->has_psk),
+                         (uint8_t)from->record_overhead };
 
     message_layer_receive(gateway->messages, &peer, record, len);
 }

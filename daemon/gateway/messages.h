@@ -17,6 +17,7 @@ struct peer {
     uint64_t session;        /* of DTLS; 0 over plain UDP */
     bool authenticated;      /* by DTLS */
     struct account *account; /* of that key or certificate, or NULL */
+    uint8_t record_overhead; /* of DTLS */
 };
 
 /* A request that is not a duplicate. Valid during the callback only. */

@@ -205,6 +205,18 @@ static bool declares_retry(const struct doc_request *request)
     return doc_coap_find(&request->message, DOC_COAP_NO_RESPONSE, &option) && option.len == 0;
 }
 
+/* A request that fills its last frame has no room to show it, so the one before decides. */
+static bool is_padded(const struct call *call, const struct doc_request *request)
+{
+    bool *padded_last = &call->gateway->padded_last[call->client.id % PADDING_SLOTS];
+    struct doc_coap_option option;
+
+    *padded_last = doc_coap_find(&request->message, DOC_COAP_PADDING, &option) ||
+                   (*padded_last &&
+                    doc_padding_slack(call->request_len + call->client.peer.record_overhead) == 0);
+    return *padded_last;
+}
+
 void resource_serve(struct call *call, struct doc_request *request)
 {
     bool is_dns = doc_request_has_path(request, call->gateway->listener.config->uri.path);
@@ -216,6 +228,7 @@ void resource_serve(struct call *call, struct doc_request *request)
         refusal = resource_is_discovery(request) ? doc_links_check(request) : DOC_COAP_NOT_FOUND;
     call->selection = doc_selection_of(request);
     doc_selection_limit_blocks(&call->selection, call->gateway->listener.config->block_size);
+    call->client.pads = is_padded(call, request);
     call->retry.is_declared = !call->client.group && declares_retry(request);
     if (refusal)
         call_refuse(call, refusal, NULL);

@@ -67,6 +67,11 @@ static size_t record_overhead(const SSL *ssl)
                : 24;
 }
 
+size_t dtls_record_overhead(const SSL *ssl)
+{
+    return DTLS1_RT_HEADER_LENGTH + record_overhead(ssl);
+}
+
 bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len)
 {
     struct doc_reader r = { .buf = datagram, .len = len };

@@ -9,6 +9,9 @@
 /* (D)TLS 1.2 or later, no renegotiation, and AEAD suites of these kinds, CCM-8 among them. */
 bool tls_policy_apply(SSL_CTX *ctx, bool psk, bool certificates, struct error *error);
 
+/* How much longer a record is than what it carries. */
+size_t dtls_record_overhead(const SSL *ssl);
+
 /*
  * Whether a DTLS datagram has a record too short for its nonce and tag. Drop it: OpenSSL 3.0.19
  * would end the session, for a datagram that anyone can forge.

@@ -213,8 +213,12 @@ static struct session *session_new(struct dtls_server *server)
 static void read_records(struct session *session)
 {
     const struct dtls_settings *settings = &session->server->settings;
-    struct dtls_peer peer = { session->pipe.peer, session->id, session->rank == RANK_AUTHENTICATED,
-                              session->name, session->pipe.psk.key_len > 0 };
+    struct dtls_peer peer = { session->pipe.peer,
+                              session->id,
+                              session->rank == RANK_AUTHENTICATED,
+                              session->name,
+                              session->pipe.psk.key_len > 0,
+                              dtls_record_overhead(session->ssl) };
     uint8_t record[UDP_DATAGRAM_MAX];
     int len;
 

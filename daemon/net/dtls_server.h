@@ -29,6 +29,7 @@ struct dtls_peer {
     /* The PSK's identity, the certificate's name, or "". Valid during the callback only. */
     const char *name;
     bool has_psk;
+    size_t record_overhead;
 };
 
 struct dtls_settings {

@@ -82,6 +82,7 @@ struct connections {
     TAILQ_HEAD(connection_list, connection) all; /* the newest first */
     struct connection *current;
     struct address remote, local; /* of the one that was opened last */
+    size_t dtls_overhead;         /* of a record, since the last handshake; or 0 */
     struct bootstrap *bootstrap;
     size_t addresses_failed; /* since the server was last heard */
     bool is_down;

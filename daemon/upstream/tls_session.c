@@ -166,6 +166,7 @@ void tls_session_on_info(const SSL *ssl, int where, int value)
         tls->is_established = true;
         end_flight(tls);
         tls->connection->upstream->traffic.handshakes++;
+        tls->connection->owner->dtls_overhead = SSL_is_dtls(ssl) ? dtls_record_overhead(ssl) : 0;
     }
     if ((where & SSL_CB_ALERT) && value >> 8 == SSL3_AL_FATAL) {
         bool is_untrusted =

@@ -32,6 +32,9 @@
 #ifndef DOC_WITH_DEFERRAL
 #define DOC_WITH_DEFERRAL DOC_WITH_OBSERVE
 #endif
+#ifndef DOC_WITH_PADDING
+#define DOC_WITH_PADDING DOC_WITH_GROUP
+#endif
 /* These two need curves from the crypto back end. */
 #ifndef DOC_WITH_EDHOC
 #define DOC_WITH_EDHOC 0
@@ -42,6 +45,9 @@
 
 #if DOC_WITH_GROUP
 #include "src/group/group.h"
+#endif
+#if DOC_WITH_PADDING
+#include "src/coap/padding.h"
 #endif
 
 /* A DoC server, shared by all exchanges with it. Strings and the context are borrowed. */
@@ -60,6 +66,9 @@ struct doc_endpoint {
     /* The server's last Echo value, repeated until a request gets through with it. */
     uint8_t echo_len;
     bool echo_is_outer;
+#if DOC_WITH_PADDING
+    struct doc_padding padding; /* may change between writes */
+#endif
     uint8_t echo[DOC_COAP_ECHO_MAX];
 };
 

@@ -118,9 +118,16 @@ static size_t payload_len_of(const struct doc_exchange *x)
 static void put_inner(struct doc_coap_writer *w, const struct doc_exchange *x,
                       const struct doc_attempt *attempt, unsigned pass)
 {
+    size_t options_pos = w->out.len;
+
     put_options(w, x, attempt, pass);
     if (!uses_get(x))
         doc_coap_put_payload(w, x->request + x->request_pos, attempt->payload_len);
+#if DOC_WITH_PADDING
+    doc_coap_pad(&w->out, options_pos, &x->endpoint->padding);
+#else
+    (void)options_pos;
+#endif
 }
 
 static enum doc_status put_protected(struct doc_coap_writer *w, const struct doc_exchange *x,

@@ -97,6 +97,8 @@ struct doc_response doc_response_challenge(const uint8_t echo[DOC_ECHO_LEN])
 
 static void put_body(struct doc_coap_writer *w, const struct doc_response *r, uint32_t observe)
 {
+    size_t options_pos = w->out.len;
+
     if (r->has_etag)
         doc_coap_put_option(w, DOC_COAP_ETAG, r->etag, DOC_ETAG_LEN);
     if (r->has_observe)
@@ -116,6 +118,7 @@ static void put_body(struct doc_coap_writer *w, const struct doc_response *r, ui
     if (r->has_echo)
         doc_coap_put_option(w, DOC_COAP_ECHO, r->echo, DOC_ECHO_LEN);
     doc_coap_put_payload(w, r->payload, r->payload_len);
+    doc_coap_pad(&w->out, options_pos, &r->padding);
 }
 
 /* RFC 8613 section 4.1.3.5.2: the outer Observe is for proxies, and the inner one is empty. */

@@ -2,6 +2,7 @@
 #ifndef DOC_SERVER_RESPONSE_H
 #define DOC_SERVER_RESPONSE_H
 
+#include "src/coap/padding.h"
 #include "src/group/group.h"
 #include "src/server/representation.h"
 #include "src/server/request.h"
@@ -19,6 +20,7 @@ struct doc_response {
     struct doc_coap_block block1, block2;
     const uint8_t *payload; /* borrowed */
     size_t payload_len;
+    struct doc_padding padding;
 };
 
 /* What of a request shapes the response, once the request itself is gone. */

@@ -147,6 +147,15 @@ static void adapt_to_silence(struct doc_upstream_request *r)
         x->block2_size = CAUTIOUS_BLOCK_SIZE;
 }
 
+static struct doc_padding padding_for(const struct connections *connections)
+{
+    const struct upstream *upstream = connections->upstream;
+    size_t tag_len = security_has_oscore(&upstream->config->security) ? DOC_AEAD_TAG_LEN : 0;
+
+    return (struct doc_padding){ upstream->config->padding,
+                                 (uint8_t)(tag_len + connections->dtls_overhead) };
+}
+
 static size_t write_try(void *user, const struct doc_coap_header *header, uint8_t *out, size_t cap,
                         struct doc_attempt *attempt, struct trace *layers)
 {
@@ -156,6 +165,7 @@ static size_t write_try(void *user, const struct doc_coap_header *header, uint8_
     struct error why;
 
     adapt_to_silence(r);
+    r->doc->endpoint.padding = padding_for(&r->sent->base.scheduler->connections);
     enum doc_status status = protection_write(r->doc, &r->exchange, header, &w, attempt, &why);
 
     if (status != DOC_OK && status != DOC_AGAIN)
