@@ -194,3 +194,17 @@ def test_large_answers_cross_a_path_that_drops_large_datagrams(lab, transport):
         )
     assert len(path.ask("large.test", "TXT").answer[0]) == 3
     assert sum(len(datagram.data) for datagram in path.relay.captured if datagram.lost) < 8000
+
+
+@pytest.mark.parametrize("transport", ENCRYPTED)
+def test_a_reload_with_the_same_file_sends_nothing(lab, transport):
+    path = Path(lab, transport, A_TEST)
+    path.warm_up(1)
+    path.settle(0.1)
+    before, handshakes = len(path.relay.captured), traffic(path)["handshakes"]
+    path.stub.reload()
+    path.settle()
+    assert len(path.relay.captured) == before
+    assert addresses(path.ask("a.test")) == ["192.0.2.1"]
+    assert traffic(path)["handshakes"] == handshakes
+    assert len({datagram.client for datagram in path.relay.captured}) == 1
