@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "daemon/base/counters.h"
 #include "daemon/base/log.h"
@@ -16,6 +18,7 @@
 #include "daemon/net/netlink.h"
 #include "daemon/system/activation.h"
 #include "daemon/system/privileges.h"
+#include "src/host/table.h"
 
 typedef struct listener *listener_new_fn(struct service *service,
                                          const struct listen_config *config, struct error *error);
@@ -95,6 +98,36 @@ static bool may_stay_closed(const struct generation *old, const struct uri *uri)
     return uri->scheme == SCHEME_DNS && (!old->config || find_slot(old, uri));
 }
 
+static bool is_deleted(const char *path)
+{
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+static bool lacks_runtime_file(const struct daemon *daemon, const char *name)
+{
+    char path[PATH_MAX];
+
+    text_format(path, sizeof path, "%s/%s", daemon->current.config->resolver.runtime_directory,
+                name);
+    return is_deleted(path);
+}
+
+/* At the start, and at a reload for those whose files somebody has deleted. */
+static bool open_built_in(struct daemon *daemon, struct error *error)
+{
+    if (!daemon->varlink || lacks_runtime_file(daemon, "io.docd")) {
+        close_listener(daemon->varlink);
+        if (!(daemon->varlink = varlink_listener_new(&daemon->service, NULL, error)))
+            return false;
+    }
+    if (!daemon->nss || lacks_runtime_file(daemon, DOC_HOST_SOCKET_NAME) ||
+        lacks_runtime_file(daemon, DOC_HOST_TABLE_NAME)) {
+        close_listener(daemon->nss);
+        daemon->nss = nss_listener_new(&daemon->service, error);
+    }
+    return daemon->nss != NULL;
+}
+
 /* Gives `next` its listeners: new ones, and those of the present generation that it keeps. */
 static bool open_listeners(struct daemon *daemon, struct generation *next, struct error *error)
 {
@@ -106,6 +139,8 @@ static bool open_listeners(struct daemon *daemon, struct generation *next, struc
             log_line(LOG_NOTICE, "%s waits for its interface", section->uri.text);
             continue;
         }
+        if (section->uri.scheme == SCHEME_VARLINK && is_deleted(section->uri.path))
+            kept = NULL;
         errno = 0;
         next->listeners[i] = kept && *kept ? *kept : open_listener(daemon, section, error);
         if (next->listeners[i])
@@ -256,7 +291,7 @@ static void announce_reloading(void *daemon)
 
 static bool apply_reload(void *daemon, struct config *config, struct error *error)
 {
-    return switch_to(daemon, config, error);
+    return open_built_in(daemon, error) && switch_to(daemon, config, error);
 }
 
 /* A listener drops the sessions of revoked keys when it reads its section again. */
@@ -302,8 +337,7 @@ static bool start(struct daemon *daemon, struct config *config, struct error *er
 
     daemon->current = first;
     return ok && privileges_drop(config, error) &&
-           (daemon->varlink = varlink_listener_new(service, NULL, error)) &&
-           (daemon->nss = nss_listener_new(service, error));
+           resolver_restore_cache(service->resolver, error) && open_built_in(daemon, error);
 }
 
 struct service *service_start(struct config *config, const char *path, struct error *error)

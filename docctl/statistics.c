@@ -16,6 +16,30 @@ static void print_rows(json_object *counts, enum counter_group group)
             printf("  %-32s %12" PRId64 "\n", row->label, json_get_int(counts, row->key));
 }
 
+static void print_bytes_per_lookup(json_object *upstream)
+{
+    json_object *traffic = json_get(upstream, "traffic");
+    int64_t bytes = json_get_int(traffic, "bytesSent") + json_get_int(traffic, "bytesReceived");
+    int64_t queries = json_get_int(upstream, "queries");
+
+    if (queries > 0)
+        printf("  %-32s %12" PRId64 "\n", "Bytes for each query", (bytes + queries / 2) / queries);
+}
+
+static void print_costs(json_object *names)
+{
+    if (json_count(names) > 0)
+        printf("\n%s%-34s %12s %8s %8s%s\n", style(STYLE_BOLD), "Costliest names", "Bytes",
+               "Lookups", "Each", style(STYLE_PLAIN));
+    for (size_t i = 0; i < json_count(names); i++) {
+        json_object *name = json_at(names, i);
+        int64_t bytes = json_get_int(name, "bytes"), lookups = json_get_int(name, "lookups");
+
+        printf("  %-32s %12" PRId64 " %8" PRId64 " %8" PRId64 "\n", field(name, "name"), bytes,
+               lookups, lookups > 0 ? bytes / lookups : 0);
+    }
+}
+
 static void print_group(json_object *counts, enum counter_group group)
 {
     const char *uri = field(counts, "uri");
@@ -29,6 +53,8 @@ static void print_group(json_object *counts, enum counter_group group)
            counter_groups[group].title, uri[0] ? " " : "", uri, style(STYLE_PLAIN));
     print_rows(counts, group);
     print_rows(json_get(counts, "traffic"), COUNTERS_TRAFFIC);
+    if (group == COUNTERS_UPSTREAM)
+        print_bytes_per_lookup(counts);
 }
 
 static enum exit_code print_statistics(json_object *all)
@@ -41,6 +67,7 @@ static enum exit_code print_statistics(json_object *all)
         for (size_t i = 0; i < json_count(endpoints); i++)
             print_group(json_at(endpoints, i), group);
     }
+    print_costs(json_get(all, "costliestNames"));
     return EXIT_OK;
 }
 
@@ -55,7 +82,8 @@ const struct verb verb_statistics = {
     .arguments = "",
     .summary = "Count queries, cache hits and bytes on the link",
     .help = "Counts queries and cache hits, and for each upstream and listener its datagrams,\n"
-            "bytes of UDP or TCP payload, handshakes and retransmissions.\n",
+            "bytes of UDP or TCP payload, handshakes and retransmissions. Root also sees the\n"
+            "names that have cost the most bytes upstream.\n",
     .flag_groups = FLAGS_JSON,
     .run = run,
 };

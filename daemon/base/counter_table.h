@@ -49,6 +49,8 @@ COUNTER(DELAYED_LOOKUPS, EVENTS, "delayedLookups", "Lookups delayed by RateLimit
 COUNTER(RETRIES, EVENTS, "retries", "Retries of pending lookups")
 COUNTER(REPEATED_QUERIES, EVENTS, "repeatedQueries", "Repeats of an open DNS query")
 COUNTER(PAIRED, EVENTS, "pairedAnswers", "Answers with both families")
+COUNTER(CACHE_WRITES, EVENTS, "cacheWrites", "Writes of the saved cache")
+COUNTER(FAILED_CACHE_WRITES, EVENTS, "failedCacheWrites", "Failed writes of the saved cache")
 COUNTER(RELOADS, EVENTS, "reloads", "Reloads")
 COUNTER(FAILED_RELOADS, EVENTS, "failedReloads", "Failed reloads")
 

@@ -149,6 +149,7 @@ static bool read_resolver(const struct reading *reading, bool is_daemon, struct 
         .cache_size = 1 << 20,
         .timeout_ms = 10000,
         .serve_stale_ms = 86400000,
+        .max_negative_ttl_s = 3 * 3600, /* RFC 2308 section 5 */
         .ipv4 = true,
         .ipv6 = true,
         .ndots = 1,

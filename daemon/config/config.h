@@ -56,7 +56,8 @@ struct patterns {
 struct resolver_config {
     size_t cache_size;
     uint64_t timeout_ms, serve_stale_ms;
-    uint32_t min_ttl_s;
+    uint32_t min_ttl_s, max_negative_ttl_s;
+    bool save_cache;
     bool ipv4, ipv6;
     bool private_is_local;      /* PrivateZones= */
     bool has_search, has_ndots; /* otherwise they come from resolv_conf */

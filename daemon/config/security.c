@@ -51,6 +51,25 @@ bool security_trusts_alike(const struct security *a, const struct security *b)
            credentials_have_same_authorities(&a->credentials, &b->credentials);
 }
 
+bool security_hash_trust(const struct security *security, EVP_MD_CTX *hash)
+{
+    const struct doc_span keys[] = { shared_secret(security), psk(security),
+                                     gateway_credential(security) };
+    const STACK_OF(X509) *authorities = security->credentials.authorities;
+    uint8_t bytes[EVP_MAX_MD_SIZE];
+    unsigned len;
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < COUNT_OF(keys); i++) {
+        doc_store_u16(bytes, (uint16_t)keys[i].len);
+        ok = EVP_DigestUpdate(hash, bytes, 2) && EVP_DigestUpdate(hash, keys[i].bytes, keys[i].len);
+    }
+    for (int i = 0; ok && i < sk_X509_num(authorities); i++)
+        ok = X509_digest(sk_X509_value(authorities, i), EVP_sha256(), bytes, &len) &&
+             EVP_DigestUpdate(hash, bytes, len);
+    return ok;
+}
+
 size_t security_revoke_removed(const struct security *security)
 {
     struct security fresh = { 0 };

@@ -30,6 +30,8 @@ bool security_trusts_alike(const struct security *a, const struct security *b);
 /* For a listener's, as key_set_revoke_removed. */
 size_t security_revoke_removed(const struct security *security);
 
+/* Adds to a hash all that security_trusts_alike compares. */
+bool security_hash_trust(const struct security *security, EVP_MD_CTX *hash);
 void security_fini(struct security *security);
 
 #endif

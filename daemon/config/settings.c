@@ -39,7 +39,7 @@ static bool parse_serve_stale(const struct value *value, struct error *error)
            (*ms <= 365 * DAY_MS || fail(error, "the most is 365d"));
 }
 
-static bool parse_min_ttl(const struct value *value, struct error *error)
+static bool parse_ttl(const struct value *value, struct error *error)
 {
     uint64_t ms;
 
@@ -325,7 +325,9 @@ static const struct setting settings[] = {
     { RESOLVER("CacheSize", parse_cache_size, cache_size) },
     { RESOLVER("Timeout", parse_timeout, timeout_ms) },
     { RESOLVER("ServeStale", parse_serve_stale, serve_stale_ms) },
-    { RESOLVER("MinTTL", parse_min_ttl, min_ttl_s) },
+    { RESOLVER("MinTTL", parse_ttl, min_ttl_s) },
+    { RESOLVER("MaxNegativeTTL", parse_ttl, max_negative_ttl_s) },
+    { RESOLVER("SaveCache", value_bool, save_cache) },
     { SECTION_RESOLVER, "Families", parse_families, .offset = 0 },
     { RESOLVER("Search", parse_search, search), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },
     { RESOLVER("NDots", parse_ndots, ndots) },

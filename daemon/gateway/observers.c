@@ -142,6 +142,7 @@ static void poll_resolver(void *user)
 
     query.listener = &observer->gateway->listener.config;
     query.refresh = true;
+    query.device = account_name(observer->client.account);
     query.on_answer = on_answer;
     query.user = observer;
     question_ask(&observer->question, observer->gateway, &observer->client, &query,

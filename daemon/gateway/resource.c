@@ -94,6 +94,7 @@ static void resolve(struct call *call)
     struct query query = question_to_query(&call->question, call->client.id);
 
     query.listener = &call->gateway->listener.config;
+    query.device = account_name(call->client.account);
     query.on_answer = on_answer;
     query.user = call;
     question_ask(&call->question, call->gateway, &call->client, &query, &call->lookup);

@@ -34,7 +34,7 @@ struct service {
     struct resolver *resolver;
     struct links *links;
     uint64_t started_ms;
-    /* As reloader_request. It may free configured listeners, never the built-in ones. */
+    /* As reloader_request. It may free listeners. */
     void (*reload)(struct service *service, struct reload_waiter *waiter);
     /* The configured listeners in order; NULL past the last. */
     const struct listener *(*get_listener)(const struct service *service, size_t index);

@@ -138,6 +138,7 @@ static void ask(struct dns_request *request)
 
     query_set_client(&query, &request->origin.peer.remote);
     query.listener = &request->endpoint->listener->config;
+    query.device = account_name(request->origin.account);
     query.on_answer = on_answer;
     query.user = request;
     request->lookup.trim = client_trim(request->endpoint->listener->config, request->origin.account,

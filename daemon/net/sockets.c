@@ -112,7 +112,8 @@ int socket_listen_unix(const char *path, struct error *error)
 {
     int fd;
 
-    if (!activation_take_unix(path, &fd))
+    /* Nobody can reach a passed socket whose file has been deleted. */
+    if (access(path, F_OK) != 0 || !activation_take_unix(path, &fd))
         fd = bind_unix(path);
     if (fd < 0)
         fail(error, "cannot listen on %s: %s", path,

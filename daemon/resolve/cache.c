@@ -6,8 +6,11 @@ enum {
     BUCKET_SHARE = 2 * sizeof(void *), /* the most that the table takes for a block */
     TYPE_AND_CLASS_LEN = 4,
     TTL_BITS = 22, /* 48 days */
-    TTL_MAX_S = (1 << TTL_BITS) - 1,
+    SLOT_TTL_MAX_S = (1 << TTL_BITS) - 1,
 };
+
+/* Slots count time from this long before the boot. */
+#define EPOCH_MS (UINT64_C(1000) << 30)
 
 enum { SLOT_OTHER, SLOT_AAAA, SLOT_COUNT };
 
@@ -137,7 +140,7 @@ static struct cache_entry *unpack(const struct cache_block *block, size_t index)
     entry = (struct cache_entry){
         .item = { message, records_pos + slot->records_len, slot->ttl_s, slot->origin,
                   .etag.len = slot->etag_len, .ede_code = doc_load_u16(header) },
-        .stored_ms = (uint64_t)slot->stored_s * 1000 + slot->stored_ms,
+        .stored_ms = (uint64_t)slot->stored_s * 1000 + slot->stored_ms - EPOCH_MS,
         .dnssec_ok = slot->dnssec_ok,
         .checking_disabled = slot->checking_disabled,
     };
@@ -149,9 +152,9 @@ static struct slot describe(const struct cache_key *key, const struct cache_item
                             uint64_t now_ms)
 {
     return (struct slot){
-        .stored_s = (uint32_t)(now_ms / 1000),
-        .stored_ms = (now_ms % 1000) & 0x3ff,
-        .ttl_s = (item->ttl_s < TTL_MAX_S ? item->ttl_s : TTL_MAX_S) & TTL_MAX_S,
+        .stored_s = (uint32_t)((EPOCH_MS + now_ms) / 1000),
+        .stored_ms = ((EPOCH_MS + now_ms) % 1000) & 0x3ff,
+        .ttl_s = (item->ttl_s < SLOT_TTL_MAX_S ? item->ttl_s : SLOT_TTL_MAX_S) & SLOT_TTL_MAX_S,
         .records_len =
             (uint16_t)(item->len - DOC_DNS_HEADER_LEN - question_len(key->question.name)),
         .origin = item->origin,
@@ -345,11 +348,19 @@ static void visit_block(void *user, const struct table_node *node)
             visitor->visit(visitor->user, unpack(block, i));
 }
 
-void cache_each(const struct cache *cache, cache_visit_fn *visit, void *user)
+void cache_each_recent(const struct cache *cache, size_t bytes, cache_visit_fn *visit, void *user)
 {
-    const struct cache_block *block;
+    const struct cache_block *block, *oldest = NULL;
 
-    TAILQ_FOREACH(block, &cache->blocks, link)
+    TAILQ_FOREACH_REVERSE(block, &cache->blocks, cache_blocks, link) {
+        size_t cost = cost_of(block_size(block->bytes, block->slots));
+
+        if (cost > bytes)
+            break;
+        bytes -= cost;
+        oldest = block;
+    }
+    for (block = oldest; block; block = TAILQ_NEXT(block, link))
         visit_block(&(struct visitor){ visit, user }, &block->node);
 }
 

@@ -31,13 +31,13 @@ struct cache_item {
 /* What was stored. Valid until the next call on any cache. */
 struct cache_entry {
     struct cache_item item;
-    uint64_t stored_ms;
+    uint64_t stored_ms; /* it wraps below 0 for an answer of an earlier boot */
     bool dnssec_ok, checking_disabled;
 };
 
 struct cache {
     struct table table;
-    TAILQ_HEAD(, cache_block) blocks; /* the least recently used first */
+    TAILQ_HEAD(cache_blocks, cache_block) blocks; /* the least recently used first */
     struct pool pool;
     size_t entry_count;
     size_t bytes, bytes_max; /* with what the pool and the table add */
@@ -65,11 +65,17 @@ void cache_prune(struct cache *cache, bool (*keep)(void *user, struct cache_item
 
 typedef void cache_visit_fn(void *user, const struct cache_entry *entry);
 
-/* The least recently used first. */
-void cache_each(const struct cache *cache, cache_visit_fn *visit, void *user);
+/* As many of the last used as take that much memory, the oldest of them first. */
+void cache_each_recent(const struct cache *cache, size_t bytes, cache_visit_fn *visit, void *user);
 /* A few entries at a time, as table_scan. */
 uint32_t cache_scan(const struct cache *cache, uint32_t cursor, cache_visit_fn *visit, void *user);
 
 uint32_t cache_entry_age_s(const struct cache_entry *entry, uint64_t now_ms);
+
+/* Its age is then only a lower bound. */
+static inline bool cache_entry_predates_boot(const struct cache_entry *entry)
+{
+    return entry->stored_ms > INT64_MAX;
+}
 
 #endif

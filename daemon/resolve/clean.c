@@ -149,7 +149,7 @@ static bool keep_soa(struct cleaner *c)
     struct doc_reader minimum = { c->msg, c->len, soa.rdata_pos + soa.rdata_len - 4, false };
     uint32_t ttl_s = doc_dns_ttl_sum(doc_reader_u32(&minimum), 0);
 
-    c->ttl_max_s = ttl_s < NEGATIVE_TTL_MAX_S ? ttl_s : NEGATIVE_TTL_MAX_S;
+    c->ttl_max_s = ttl_s < TTL_MAX_S ? ttl_s : TTL_MAX_S;
     keep_signed(c, &soa);
     return true;
 }
@@ -215,7 +215,7 @@ static void rebuild(struct clean_answer *out, struct cleaner *c, const struct ra
 static void clean_message(struct clean_answer *out, const struct cache_key *key,
                           const struct raw_answer *raw, const uint8_t *msg, size_t len)
 {
-    struct cleaner c = { .key = key, .msg = msg, .len = len, .ttl_max_s = POSITIVE_TTL_MAX_S };
+    struct cleaner c = { .key = key, .msg = msg, .len = len, .ttl_max_s = TTL_MAX_S };
 
     doc_dns_parse_begin(&c.start, msg, len);
     if (!chain_follow(&c.chain, msg, len)) {

@@ -5,10 +5,7 @@
 #include "daemon/format/ede.h"
 #include "daemon/resolve/cache.h"
 
-enum {
-    POSITIVE_TTL_MAX_S = 7 * 86400, /* RFC 8767 section 4 */
-    NEGATIVE_TTL_MAX_S = 3 * 3600,  /* RFC 2308 section 5 */
-};
+enum { TTL_MAX_S = 7 * 86400 }; /* RFC 8767 section 4 */
 
 enum verdict {
     VERDICT_COMPLETE, /* the records, or word that there are none */

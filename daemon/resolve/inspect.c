@@ -1,6 +1,7 @@
 #include "daemon/resolve/inspect.h"
 
 #include "daemon/resolve/observe.h"
+#include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
 
 void resolver_read_gauges(const struct resolver *resolver, struct counts *counts)
@@ -50,15 +51,25 @@ static void visit_entry(void *user, const struct cache_entry *entry)
     walk->visit(walk->user, &answer);
 }
 
-void resolver_each_cached(const struct resolver *resolver,
-                          void (*visit)(void *user, const struct cached_answer *entry), void *user)
+uint32_t resolver_scan_cache(const struct resolver *resolver, uint32_t cursor,
+                             void (*visit)(void *user, const struct cached_answer *entry),
+                             void *user)
 {
-    cache_each(&resolver->cache, visit_entry, &(struct cache_walk){ resolver, visit, user });
+    return cache_scan(&resolver->cache, cursor, visit_entry,
+                      &(struct cache_walk){ resolver, visit, user });
+}
+
+const struct costs *resolver_get_costs(const struct resolver *resolver)
+{
+    return &resolver->costs;
 }
 
 void resolver_flush(struct resolver *resolver)
 {
     cache_clear(&resolver->cache);
+    saved_cache_erase(&resolver->saved);
+    pending_note_flush(resolver);
+    resolver->costs = (struct costs){ 0 };
     failure_cache_clear(&resolver->failures);
     observers_renew(resolver->observers);
     resolver_invalidate(resolver);

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/base/counters.h"
+#include "daemon/resolve/costs.h"
 #include "daemon/resolve/resolver.h"
 
 struct upstream_status {
@@ -34,8 +35,11 @@ void resolver_read_gauges(const struct resolver *resolver, struct counts *counts
 /* In the order of the configuration; false past the last. */
 bool resolver_get_upstream(const struct resolver *resolver, size_t index,
                            struct upstream_status *status);
-void resolver_each_cached(const struct resolver *resolver,
-                          void (*visit)(void *user, const struct cached_answer *entry), void *user);
+/* A few entries at a time, as table_scan. */
+uint32_t resolver_scan_cache(const struct resolver *resolver, uint32_t cursor,
+                             void (*visit)(void *user, const struct cached_answer *entry),
+                             void *user);
+const struct costs *resolver_get_costs(const struct resolver *resolver);
 void resolver_flush(struct resolver *resolver);
 
 void resolver_subscribe(struct resolver *resolver, struct resolver_subscriber *subscriber);

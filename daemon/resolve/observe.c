@@ -88,6 +88,7 @@ static void on_reply(void *user, const struct upstream_reply *reply)
     if (!reply->more)
         observer->request = NULL;
     server_note_reply(observer->server, reply);
+    costs_add(&observer->resolver->costs, observer->key.question.name, reply->bytes);
     if (reply->message)
         clean_answer(&clean, &observer->key, &raw);
     if (clean.verdict == VERDICT_COMPLETE)

@@ -32,6 +32,7 @@ struct pending_query {
     struct timer timer;
     uint64_t started_ms, deadline_ms, first_lookup_due_ms;
     bool is_lingering;
+    bool predates_flush; /* it answers those who wait, and leaves no trace */
     bool saw_path_failure;
 
     const struct server *source; /* of the best reply so far, or NULL */
@@ -113,7 +114,7 @@ static void cache_failure(const struct pending_query *pending, struct provenance
     bool heard_all = is_of_question && !pending->saw_path_failure && pending->attempts.untried == 0;
     struct cached_failure outcome = outcome_of(pending, from);
 
-    if (is_of_question || pending->source)
+    if ((is_of_question || pending->source) && !pending->predates_flush)
         failure_cache_add(&pending->resolver->failures, &pending->key, &outcome, heard_all,
                           now_ms());
 }
@@ -206,8 +207,9 @@ static void pending_succeed(struct pending_query *pending, const struct server *
         failure_cache_remove(&resolver->failures, &pending->key);
     }
     counter_add(COUNT_REVALIDATIONS, reply->revalidated);
-    resolver_store(resolver, &pending->key, clean, source->index,
-                   pending->start ? (struct etag){ 0 } : reply->etag);
+    if (!pending->predates_flush)
+        resolver_store(resolver, &pending->key, clean, source->index,
+                       pending->start ? (struct etag){ 0 } : reply->etag);
     pending_close(pending);
     while (!TAILQ_EMPTY(&pending->lookups)) {
         struct query query = lookup_end(TAILQ_FIRST(&pending->lookups));
@@ -278,6 +280,7 @@ static void on_reply(struct attempts *attempts, struct server *server,
     struct clean_answer clean = { VERDICT_UNUSABLE, .problem = reply->failure };
     enum failure code = reply->message ? FAILURE_BAD_ANSWER : or_general(reply->code);
 
+    costs_add(&pending->resolver->costs, pending->key.question.name, reply->bytes);
     if (reply->message)
         clean_reply(pending, reply->message, reply->len, server->is_trusted, &clean);
     switch (clean.verdict) {
@@ -463,6 +466,7 @@ static void pending_join(struct pending_query *pending, struct lookup *lookup, b
     uint64_t end_ms = now + time_limit_ms(pending, false);
 
     lookup->pending = pending;
+    lookup->query.waiting_since_us = now_us();
     lookup->stale_ms = has_stale ? now + STALE_WAIT_MS : NEVER;
     lookup->deadline_ms = now + time_limit_ms(pending, lookup->query.for_device);
     TAILQ_INSERT_TAIL(&pending->lookups, lookup, link);
@@ -523,6 +527,17 @@ void pending_refresh(struct resolver *resolver, const struct pending_request *re
 
     if (pending)
         pending_advance(pending);
+}
+
+void pending_note_flush(struct resolver *resolver)
+{
+    struct pending_query *pending;
+
+    LIST_FOREACH(pending, &resolver->pending, link) {
+        pending->predates_flush = true;
+        /* Under another hash, later questions do not find it. */
+        table_move(&resolver->pending_by_key, &pending->node, ~pending->key.hash);
+    }
 }
 
 void pending_reroute_all(struct resolver *resolver)

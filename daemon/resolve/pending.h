@@ -22,6 +22,8 @@ void pending_refresh(struct resolver *resolver, const struct pending_request *re
 
 /* Moves every pending query to routes that have just replaced the earlier ones. Calls no client. */
 void pending_reroute_all(struct resolver *resolver);
+/* What is in flight may be the very answer that was to be flushed. */
+void pending_note_flush(struct resolver *resolver);
 void pending_free_all(struct resolver *resolver);
 
 #endif

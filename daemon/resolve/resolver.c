@@ -2,11 +2,18 @@
 #include "daemon/resolve/resolver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/resolve/local.h"
 #include "daemon/resolve/observe.h"
 #include "daemon/resolve/pending.h"
 #include "daemon/resolve/respond.h"
+
+static bool has_etag(const struct cache_entry *entry, const struct etag *etag)
+{
+    return entry && etag->len > 0 && entry->item.etag.len == etag->len &&
+           memcmp(entry->item.etag.bytes, etag->bytes, etag->len) == 0;
+}
 
 void resolver_store(struct resolver *resolver, const struct cache_key *key,
                     const struct clean_answer *answer, uint8_t origin, struct etag etag)
@@ -17,8 +24,10 @@ void resolver_store(struct resolver *resolver, const struct cache_key *key,
     /* A revalidation would not repeat the error, and so make a stale answer look fresh. */
     if (item.ede_code != 0)
         item.etag.len = 0;
+    saved_cache_note_answer(&resolver->saved,
+                            !has_etag(cache_find(&resolver->cache, key), &item.etag));
     /* An answer in its last second has TTL 0. It is never used, but can still be revalidated. */
-    if ((lifetime_s(resolver, answer->ttl_s, false) > 0 || item.etag.len > 0) &&
+    if ((lifetime_s(resolver, &item, false) > 0 || item.etag.len > 0) &&
         item.ede_code != EDE_STALE_NXDOMAIN)
         cache_store(&resolver->cache, key, &item, now_ms());
     else
@@ -70,6 +79,7 @@ bool resolver_reload(struct resolver *resolver, struct config *config, struct er
     resolver->observers = observers_replace(resolver->observers, observers);
     replace_routes(resolver, routes);
     cache_resize(&resolver->cache, config->resolver.cache_size);
+    saved_cache_reconfigure(&resolver->saved);
     resolver_invalidate(resolver);
     return true;
 }
@@ -94,10 +104,16 @@ struct resolver *resolver_new(struct config *config, struct error *error)
     return NULL;
 }
 
+bool resolver_restore_cache(struct resolver *resolver, struct error *error)
+{
+    return saved_cache_start(&resolver->saved, resolver) || fail(error, "out of memory");
+}
+
 void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
+    saved_cache_fini(&resolver->saved);
     pending_free_all(resolver);
     observers_free(resolver->observers);
     routes_free(resolver->routes);

@@ -56,6 +56,8 @@ struct query {
     uint16_t client_port;
     /* Where the client's listener keeps its settings, which a reload replaces; or NULL. */
     const struct listen_config *const *listener;
+    const char *device;        /* its name, or NULL; it must outlive the lookup */
+    uint64_t waiting_since_us; /* set by the resolver, if there is no answer at once */
     void (*on_answer)(void *user, const struct answer *answer);
     trace_fn *on_trace;            /* or NULL */
     void (*on_cancel)(void *user); /* or NULL; called by lookup_cancel */
@@ -68,6 +70,8 @@ struct lookup;
 struct resolver *resolver_new(struct config *config, struct error *error);
 /* Keeps the cache and open lookups. Changes nothing when it fails. */
 bool resolver_reload(struct resolver *resolver, struct config *config, struct error *error);
+/* Loads what SaveCache= kept, and begins to save. For when the process has its final user. */
+bool resolver_restore_cache(struct resolver *resolver, struct error *error);
 /* Cancel every lookup first. */
 void resolver_free(struct resolver *resolver);
 const struct config *resolver_get_config(const struct resolver *resolver);

@@ -2,9 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "daemon/base/log.h"
 #include "daemon/resolve/local.h"
 #include "daemon/resolve/policy.h"
+#include "daemon/text/types.h"
 #include "src/dns/ttl.h"
 
 enum {
@@ -82,19 +85,50 @@ struct ede provenance_ede(const struct provenance *from)
     return ede;
 }
 
-uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_device)
+/* A cleaned answer has an SOA record in its authority section only as part of a denial. */
+static bool is_denial(const uint8_t *msg, size_t len)
 {
-    uint32_t min_ttl_s = for_device ? 0 : resolver_settings(resolver)->min_ttl_s;
+    struct doc_dns_parser parser;
+    struct doc_dns_record record;
 
-    return ttl_s > min_ttl_s ? ttl_s : min_ttl_s;
+    doc_dns_parse_begin(&parser, msg, len);
+    if ((parser.flags & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN ||
+        parser.count[DOC_DNS_ANSWER] == 0)
+        return true;
+    if (parser.count[DOC_DNS_AUTHORITY] == 0)
+        return false;
+    while (doc_dns_parse_next(&parser, &record))
+        if (record.section == DOC_DNS_AUTHORITY && record.type == DOC_DNS_SOA)
+            return true;
+    return false;
+}
+
+struct ttl_range {
+    uint32_t min_s, max_s;
+};
+
+static struct ttl_range ttl_range_of(const struct resolver *resolver, const uint8_t *msg,
+                                     size_t len, bool for_device)
+{
+    const struct resolver_config *settings = resolver_settings(resolver);
+    uint32_t max_s = is_denial(msg, len) ? settings->max_negative_ttl_s : DOC_DNS_TTL_MAX;
+
+    return (struct ttl_range){ for_device ? 0 : MIN(settings->min_ttl_s, max_s), max_s };
+}
+
+uint32_t lifetime_s(const struct resolver *resolver, const struct cache_item *item, bool for_device)
+{
+    struct ttl_range range = ttl_range_of(resolver, item->message, item->len, for_device);
+
+    return MIN(MAX(item->ttl_s, range.min_s), range.max_s);
 }
 
 uint32_t freshness_s(const struct resolver *resolver, const struct cache_entry *entry,
                      bool for_device)
 {
-    if (entry->item.ede_code == EDE_STALE_ANSWER)
+    if (entry->item.ede_code == EDE_STALE_ANSWER || cache_entry_predates_boot(entry))
         return 0;
-    return lifetime_s(resolver, entry->item.ttl_s, for_device);
+    return lifetime_s(resolver, &entry->item, for_device);
 }
 
 /* An outage must never read as "no such name", so an expired NXDOMAIN does not stand in. */
@@ -104,10 +138,11 @@ bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *
     if (!entry || (doc_load_u16(entry->item.message + 2) & DOC_DNS_RCODE_MASK) == DOC_DNS_NXDOMAIN)
         return false;
 
-    uint64_t lifetime_ms = (uint64_t)lifetime_s(resolver, entry->item.ttl_s, for_device) * 1000;
+    uint64_t lifetime_ms = (uint64_t)lifetime_s(resolver, &entry->item, for_device) * 1000;
+    uint64_t fresh_ms = cache_entry_predates_boot(entry) ? 0 : lifetime_ms;
 
     return lifetime_ms > 0 &&
-           now_ms() - entry->stored_ms < lifetime_ms + resolver_settings(resolver)->serve_stale_ms;
+           now_ms() - entry->stored_ms < fresh_ms + resolver_settings(resolver)->serve_stale_ms;
 }
 
 /* xorshift32: the order has to vary, not to be secret. */
@@ -154,14 +189,14 @@ static void shuffle_addresses(struct resolver *resolver, uint8_t *msg, size_t le
 static void prepare(struct resolver *resolver, const struct query *query, uint8_t *msg, size_t len,
                     enum answer_source source, uint32_t age_s)
 {
-    uint32_t min_ttl_s = lifetime_s(resolver, 0, query->for_device);
+    struct ttl_range range = ttl_range_of(resolver, msg, len, query->for_device);
 
     if (source == SOURCE_LOCAL || source == SOURCE_HOSTS)
         return;
     if (source == SOURCE_STALE)
         doc_dns_ttl_clamp(msg, len, STALE_TTL_S, STALE_TTL_S);
-    else if (min_ttl_s > 0)
-        doc_dns_ttl_clamp(msg, len, min_ttl_s, DOC_DNS_TTL_MAX);
+    else if (range.min_s > 0 || range.max_s < DOC_DNS_TTL_MAX)
+        doc_dns_ttl_clamp(msg, len, range.min_s, range.max_s);
     if (age_s > 0)
         doc_dns_ttl_subtract(msg, len, age_s);
     if (!query->for_device)
@@ -204,6 +239,22 @@ static void count_answer(const struct answer *answer)
         counter_add(COUNT_STALE_ANSWERS, 1);
 }
 
+static void log_answer(const struct query *query, const struct answer *answer)
+{
+    static const char *const sources[] = {
+        [SOURCE_LOCAL] = "local", [SOURCE_HOSTS] = "from the hosts file", [SOURCE_CACHE] = "cached",
+        [SOURCE_STALE] = "stale", [SOURCE_UPSTREAM] = "from an upstream",
+    };
+    const struct provenance *from = &answer->from;
+    char name[DOC_DNS_NAME_TEXT_MAX], type[MNEMONIC_MAX], rcode[MNEMONIC_MAX];
+
+    doc_dns_name_to_text(name, query->question.name);
+    log_line(LOG_DEBUG, "%s %s%s%s: %s, %s", name, type_to_text(query->question.type, type),
+             query->device ? " for " : "", query->device ? query->device : "",
+             rcode_to_text(doc_load_u16(answer->message + 2) & DOC_DNS_RCODE_MASK, rcode),
+             from->failure != FAILURE_NONE && from->reason ? from->reason : sources[from->source]);
+}
+
 static struct answer out_of_memory(const struct query *query)
 {
     struct provenance from = { SOURCE_LOCAL, .failure = FAILURE_OVERLOAD,
@@ -233,6 +284,9 @@ void respond(struct resolver *resolver, const struct query *query, struct answer
     answer.message = copy;
 
     count_answer(&answer);
+    durations_add(query->waiting_since_us ? now_us() - query->waiting_since_us : 0);
+    if (log_get_level() >= LOG_DEBUG)
+        log_answer(query, &answer);
     LIST_FOREACH(subscriber, &resolver->subscribers, link)
         if (subscriber->on_answer)
             subscriber->on_answer(subscriber->user, query, &answer);

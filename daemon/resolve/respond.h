@@ -13,9 +13,10 @@ bool local_answer(struct resolver *resolver, const struct cache_key *key, bool f
 
 struct provenance provenance_of(const struct server *server, enum answer_source source);
 
-/* For how long an answer with that TTL is fresh: MinTTL= applies to local clients. */
-uint32_t lifetime_s(const struct resolver *resolver, uint32_t ttl_s, bool for_device);
-/* The same, but 0 for an answer that was stale at the upstream already. */
+/* For how long it is fresh, within MinTTL= (for local clients) and MaxNegativeTTL=. */
+uint32_t lifetime_s(const struct resolver *resolver, const struct cache_item *item,
+                    bool for_device);
+/* The same, but 0 for an answer that was stale at the upstream already, or whose age is unknown. */
 uint32_t freshness_s(const struct resolver *resolver, const struct cache_entry *entry,
                      bool for_device);
 bool may_serve_stale(const struct resolver *resolver, const struct cache_entry *entry,

@@ -3,9 +3,11 @@
 #define DOCD_RESOLVE_STATE_H
 
 #include "daemon/resolve/clean.h"
+#include "daemon/resolve/costs.h"
 #include "daemon/resolve/failure_cache.h"
 #include "daemon/resolve/quota.h"
 #include "daemon/resolve/routes.h"
+#include "daemon/resolve/saved_cache.h"
 
 #define NEVER UINT64_MAX
 #define FAMILY_OFF_RULE "Families= leaves out a family of addresses; Families=both asks for it"
@@ -14,6 +16,8 @@ struct resolver {
     struct routes *routes;
     struct local_names *local;
     struct cache cache;
+    struct saved_cache saved;
+    struct costs costs;
     struct failure_cache failures;
     struct table pending_by_key;
     LIST_HEAD(, pending_query) pending;

@@ -64,7 +64,7 @@ bool privileges_drop(const struct config *config, struct error *error)
     if (!user_find(&user, settings->user, error) ||
         !user_take_folder(&user, settings->runtime_directory, 0755, "nss*", error))
         return false;
-    if (uses_oscore(config))
+    if (uses_oscore(config) || settings->save_cache)
         prepare_state(&user, settings->state.directory);
     mark_keys(config);
     return user_become(&user, error);

@@ -135,7 +135,7 @@ static void check_cleaning(struct piece m, const struct doc_dns_question *questi
         return;
     CHECK(doc_dns_validate(clean.message, clean.len) == DOC_OK);
     CHECK(doc_dns_answers(clean.message, clean.len, m.bytes, m.len));
-    CHECK(clean.ttl_s <= POSITIVE_TTL_MAX_S);
+    CHECK(clean.ttl_s <= TTL_MAX_S);
 }
 
 static void check_extended_error(struct piece m)

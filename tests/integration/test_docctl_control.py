@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 from control_support import NOBODY, ZONE, docctl_as_nobody, objects, plain_docd
@@ -73,6 +74,39 @@ def test_a_cache_of_several_pages_is_listed_once(lab):
     docd.docctl("query", "--short", "-t", "TXT", *names, check=True)
     assert ask(docd, "statistics")["cache"]["bytes"] > 3 * 65536
     assert [entry["name"] for entry in objects(docd.docctl("show-cache", "--json"))] == names
+
+
+def test_statistics_show_what_names_cost(lab):
+    chain = lab.chain("oscore", lab.dns_server(f'{ZONE}\nbig.test. 0 TXT "{"x" * 250}"'))
+    chain.stub.query("text.test", "TXT")
+    chain.stub.docctl("flush-caches", check=True)
+    before = len(chain.relay.captured)
+    for name in ("big.test", "text.test", "big.test", "text.test"):
+        chain.stub.query(name, "TXT")
+    names = ask(chain.stub, "statistics")["costliestNames"]
+    assert [(name["name"], name["lookups"]) for name in names] == [
+        ("big.test", 2),
+        ("text.test", 1),
+    ]
+    on_link = sum(len(datagram.data) for datagram in chain.relay.captured[before:])
+    assert 2 * 250 < sum(name["bytes"] for name in names) <= on_link
+    text = chain.stub.docctl("statistics").stdout
+    assert re.search(r"Bytes for each query +\d+\n.*\n  big.test +\d+ +2 +\d+\n", text, re.DOTALL)
+    env = {"DOCD_RUNTIME_DIR": chain.stub.runtime_dir}
+    assert "big.test" not in docctl_as_nobody(lab, "statistics", "--json", env=env).stdout
+
+
+def test_a_reload_repairs_a_deleted_runtime_directory(lab):
+    other = lab.dir / "more/socket"
+    docd = plain_docd(lab, f"[Listen]\nURI=varlink:{other}")
+    shutil.rmtree(docd.runtime_dir)
+    shutil.rmtree(other.parent)
+    docd.reload()
+    assert docd.getent("hosts", "db.corp.test").addresses == ["192.0.2.7"]
+    assert other.is_socket()
+    (docd.runtime_dir / "nss-cache").unlink()
+    docd.docctl("reload", check=True)
+    assert (docd.runtime_dir / "nss-cache").exists()
 
 
 def test_monitor(lab):

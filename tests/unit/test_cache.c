@@ -1,6 +1,9 @@
 #include "tests/unit/support/support.h"
 
-#include "daemon/resolve/cache.h"
+#include <stdlib.h>
+
+#include "daemon/resolve/cache_file.h"
+#include "daemon/resolve/costs.h"
 #include "src/dns/builder.h"
 
 static struct cache_key key_of(const char *name, uint16_t type, bool dnssec_ok, bool unchecked)
@@ -170,7 +173,7 @@ static size_t walked_count(const struct cache *cache)
 {
     size_t count = 0;
 
-    cache_each(cache, count_entry, &count);
+    cache_each_recent(cache, SIZE_MAX, count_entry, &count);
     return count;
 }
 
@@ -236,9 +239,135 @@ static void random_use_keeps_the_bound_and_the_latest_answers(void **state)
     cache_clear(&cache);
 }
 
+static void count_by_ttl(void *user, const struct cache_entry *entry)
+{
+    ((unsigned *)user)[entry->item.ttl_s]++;
+}
+
+static void a_scan_sees_each_entry_once_while_the_cache_grows(void **state)
+{
+    enum { KEPT = 100, ADDED = 1000 };
+    unsigned seen[KEPT + ADDED] = { 0 }, stored = 0;
+    uint32_t cursor = 0;
+    struct cache cache;
+
+    (void)state;
+    cache_init(&cache, 1 << 20);
+    for (; stored < KEPT; stored++)
+        store(&cache, numbered_key(stored, DOC_DNS_A), stored, 0);
+    do {
+        cursor = cache_scan(&cache, cursor, count_by_ttl, seen);
+        for (unsigned i = 0; i < 7 && stored < KEPT + ADDED; i++, stored++)
+            store(&cache, numbered_key(stored, DOC_DNS_A), stored, 0);
+    } while (cursor != 0);
+    assert_int_equal(stored, KEPT + ADDED);
+    for (unsigned i = 0; i < stored; i++)
+        assert_in_range(seen[i], i < KEPT, 1);
+    cache_clear(&cache);
+}
+
+static void restore(void *user, struct saved_answer *answer)
+{
+    assert_int_equal(answer->servers, server_bit(1));
+    cache_store(user, &answer->key, &answer->item, answer->stored_ms);
+}
+
+static void a_saved_answer_is_never_younger_than_it_is(void **state)
+{
+    static const struct {
+        uint8_t boot;
+        uint64_t uptime_ms, date_s;
+        uint32_t age_s;
+        bool predates_boot;
+    } cases[] = {
+        { 1, 29000, 1020, 24, false }, { 1, 29000, 9999, 24, false }, { 1, 1000, 1000, 5, true },
+        { 2, 29000, 0, 33, true },     { 2, 29000, 1500, 504, true },
+    };
+    const struct cache_file_context then = { { 1 }, 9000, 1000, 4, { [3] = { 7 } } };
+    struct cache_key key = key_of("a.test", DOC_DNS_AAAA, true, false);
+    struct cache cache;
+    struct error error;
+    size_t len;
+
+    (void)state;
+    cache_init(&cache, 4096);
+    store(&cache, key, 60, 5000);
+
+    uint8_t *file = cache_file_write(&cache, &then, &len);
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct cache_file_context now = {
+            { cases[i].boot }, cases[i].uptime_ms, cases[i].date_s, 2, { [1] = { 7 } }
+        };
+
+        cache_clear(&cache);
+        assert_true(cache_file_read(file, len, &now, restore, &cache, &error));
+        assert_is_answer(find(&cache, key), key, 60);
+        assert_int_equal(cache_entry_age_s(find(&cache, key), now.uptime_ms), cases[i].age_s);
+        assert_int_equal(cache_entry_predates_boot(find(&cache, key)), cases[i].predates_boot);
+    }
+    cache_clear(&cache);
+    for (size_t bit = 0; bit < 8 * len; bit++) {
+        file[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        assert_false(cache_file_read(file, len, &then, restore, &cache, &error));
+        file[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        assert_false(cache_file_read(file, bit / 8, &then, restore, &cache, &error));
+    }
+    assert_int_equal(cache.entry_count, 0);
+    free(file);
+}
+
+static void of_a_large_cache_the_last_used_are_saved(void **state)
+{
+    const struct cache_file_context context = { { 1 }, 0, 0, 4, { [1] = { 7 }, [3] = { 7 } } };
+    const struct cache_file_context later = { { 1 }, 0, 0, 2, { [1] = { 7 } } };
+    struct cache cache;
+    struct error error;
+    unsigned last = 0;
+    size_t len;
+
+    (void)state;
+    cache_init(&cache, SIZE_MAX);
+    while (cache.bytes < CACHE_FILE_MEMORY_MAX + 4096)
+        store(&cache, numbered_key(++last, DOC_DNS_AAAA), 12, 0);
+    assert_non_null(find(&cache, numbered_key(1, DOC_DNS_AAAA)));
+
+    uint8_t *file = cache_file_write(&cache, &context, &len);
+
+    cache_clear(&cache);
+    assert_true(cache_file_read(file, len, &later, restore, &cache, &error));
+    assert_non_null(find(&cache, numbered_key(1, DOC_DNS_AAAA)));
+    assert_null(find(&cache, numbered_key(2, DOC_DNS_AAAA)));
+    assert_non_null(find(&cache, numbered_key(last, DOC_DNS_AAAA)));
+    cache_clear(&cache);
+    free(file);
+}
+
+static void a_costly_name_is_found_among_thousands(void **state)
+{
+    static struct costs costs;
+    struct name_cost ranked[COSTS_MAX];
+    struct cache_key costly = key_of("costly.test", DOC_DNS_A, false, false);
+
+    (void)state;
+    for (unsigned i = 0; i < 5000; i++) {
+        costs_add(&costs, numbered_key(i, DOC_DNS_A).question.name, 100);
+        if (i >= 1000 && i % 20 == 0)
+            costs_add(&costs, costly.question.name, 90);
+    }
+    assert_int_equal(costs_rank(&costs, ranked), COSTS_MAX);
+    assert_true(doc_dns_name_equal(ranked[0].name, costly.question.name));
+    assert_int_equal(ranked[0].lookups, 200);
+    assert_int_equal(ranked[0].bytes, 200 * 90);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_scan_sees_each_entry_once_while_the_cache_grows),
+        cmocka_unit_test(a_saved_answer_is_never_younger_than_it_is),
+        cmocka_unit_test(of_a_large_cache_the_last_used_are_saved),
+        cmocka_unit_test(a_costly_name_is_found_among_thousands),
         cmocka_unit_test(an_entry_keeps_its_age_origin_and_etag),
         cmocka_unit_test(keys_stay_apart_even_when_their_hashes_meet),
         cmocka_unit_test(the_least_recently_used_go_first),

@@ -47,7 +47,7 @@ static void verdicts_and_lifetimes(void **state)
           RESPONSE("8183", "0000 0001 0000") SOA("00", "00000005", "00000100"), VERDICT_COMPLETE,
           5 },
         { "a denial for ever", RESPONSE("8180", "0000 0001 0000") SOA("00", "7fffffff", "7fffffff"),
-          VERDICT_COMPLETE, NEGATIVE_TTL_MAX_S },
+          VERDICT_COMPLETE, TTL_MAX_S },
         { "the SOA of another zone",
           RESPONSE("8183", "0000 0001 0000") SOA("016200", "00000100", "00000100"),
           VERDICT_COMPLETE, 0 },

@@ -53,7 +53,7 @@ static void get_status(struct call *call)
 
 static void get_statistics(struct call *call)
 {
-    call_reply(call, report_statistics(call->service));
+    call_reply(call, report_statistics(call->service, call->privileged));
 }
 
 static void dump_cache(struct call *call)
@@ -128,6 +128,7 @@ static void on_monitored_answer(void *user, const struct query *query, const str
     json_object *out = json_object_new_object();
 
     answer_describe_question(out, &query->question);
+    json_add_text(out, "device", query->device);
     answer_describe(out, answer);
     call_reply_more(user, json_wrap("answer", out));
 }

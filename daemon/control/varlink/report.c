@@ -11,7 +11,7 @@
 #include "daemon/control/varlink/key_report.h"
 #include "daemon/text/types.h"
 
-enum { CACHE_PAGE_BYTES = 64 * 1024 };
+enum { COSTLIEST_SHOWN = 10, CACHE_PAGE_BYTES = 16 * 1024 };
 
 /* The client has another working directory. */
 static void add_path(json_object *out, const char *key, const char *path)
@@ -171,7 +171,26 @@ static void add_endpoints(json_object *out, const struct service *service, enum 
     json_add(out, counter_groups[group].key, all);
 }
 
-json_object *report_statistics(const struct service *service)
+static json_object *describe_costs(const struct costs *costs)
+{
+    json_object *all = json_object_new_array();
+    struct name_cost ranked[COSTS_MAX];
+    size_t count = costs_rank(costs, ranked);
+    char name[DOC_DNS_NAME_TEXT_MAX];
+
+    for (size_t i = 0; i < count && i < COSTLIEST_SHOWN; i++) {
+        json_object *one = json_object_new_object();
+
+        doc_dns_name_to_text(name, ranked[i].name);
+        json_add_text(one, "name", name);
+        json_add_int(one, "lookups", ranked[i].lookups);
+        json_add_int(one, "bytes", ranked[i].bytes);
+        json_add(all, NULL, one);
+    }
+    return all;
+}
+
+json_object *report_statistics(const struct service *service, bool privileged)
 {
     struct counts counts = statistics_of_daemon(service);
     json_object *out = json_object_new_object();
@@ -180,39 +199,35 @@ json_object *report_statistics(const struct service *service)
         add_group(out, group, &counts);
     add_endpoints(out, service, COUNTERS_UPSTREAM);
     add_endpoints(out, service, COUNTERS_LISTENER);
+    if (privileged)
+        json_add(out, "costliestNames", describe_costs(resolver_get_costs(service->resolver)));
     return out;
 }
 
-/*
- * A page is a range of hashes of the question. So the daemon keeps nothing between pages, and an
- * entry that stays in the cache is listed exactly once, whatever happens to the others.
- */
 struct page {
-    uint64_t first, end;
     json_object *entries;
+    size_t bytes;
 };
 
-static void add_if_on_page(void *user, const struct cached_answer *entry)
+static void add_to_page(void *user, const struct cached_answer *entry)
 {
     struct page *page = user;
-    const uint8_t *question = entry->message + DOC_DNS_HEADER_LEN;
-    uint32_t place = (uint32_t)hash_bytes(question, doc_dns_name_len(question) + 4);
 
-    if (place >= page->first && place < page->end)
-        json_add(page->entries, NULL, answer_describe_cached(entry));
+    json_add(page->entries, NULL, answer_describe_cached(entry));
+    page->bytes += entry->len;
 }
 
 json_object *report_cache(const struct resolver *resolver, uint32_t cursor)
 {
-    struct counts counts;
+    struct page page = { json_object_new_array(), 0 };
 
-    resolver_read_gauges(resolver, &counts);
-    uint64_t pages = counts.of[COUNT_CACHE_BYTES] / CACHE_PAGE_BYTES + 1;
-    struct page page = { cursor, cursor + UINT32_MAX / pages + 1, json_object_new_array() };
+    do
+        cursor = resolver_scan_cache(resolver, cursor, add_to_page, &page);
+    while (cursor != 0 && page.bytes < CACHE_PAGE_BYTES);
 
-    resolver_each_cached(resolver, add_if_on_page, &page);
     json_object *out = json_wrap("entries", page.entries);
-    if (page.end <= UINT32_MAX)
-        json_add_int(out, "nextCursor", page.end);
+
+    if (cursor != 0)
+        json_add_int(out, "nextCursor", cursor);
     return out;
 }

@@ -6,7 +6,8 @@
 #include "daemon/text/json.h"
 
 json_object *report_status(const struct service *service);
-json_object *report_statistics(const struct service *service);
+/* Only a privileged caller is told of names. */
+json_object *report_statistics(const struct service *service, bool privileged);
 /* One page of the cache. The first has cursor 0. */
 json_object *report_cache(const struct resolver *resolver, uint32_t cursor);
 
