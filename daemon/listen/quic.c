@@ -51,6 +51,7 @@ static void take_question(struct client *client, const struct quic_event *event)
         .tag = event->tag,
         .is_datagram = event->kind == QUIC_DATAGRAM_MESSAGE,
         .authenticated = status.authenticated,
+        .account = account_of_peer(status.peer_name, false),
     };
     enum dns_intake intake =
         dns_endpoint_take(&client->endpoint, &from, event->message, event->len);

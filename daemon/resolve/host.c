@@ -373,6 +373,8 @@ void host_ask(struct resolver *resolver, const struct host_query *query,
     if (host_answer_locally(resolver_get_local_names(resolver), query, &request)) {
         counter_add(COUNT_QUERIES, 1);
         counter_add(COUNT_LOCAL_ANSWERS, 1);
+        durations_add(0);
+        log_line(LOG_DEBUG, "%s: answered locally", query->name ? query->name : "an address");
         return;
     }
 

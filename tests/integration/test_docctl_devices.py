@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from control_support import ZONE, docctl_as_nobody, objects
-from rig import Authority, free_port, oscore_pair
+from control_support import ZONE, Connection, docctl_as_nobody, objects
+from rig import BUILD, Authority, free_port, oscore_pair, require
 
 
 def devices(docd, *flags):
@@ -31,8 +31,9 @@ def test_a_device_is_counted_by_its_name(lab, mode):
     assert 0 < device["bytesSent"] <= counts["listeners"][0]["traffic"]["bytesSent"]
 
 
-@pytest.mark.parametrize("scheme", ["coaps", "dtls"])
+@pytest.mark.parametrize("scheme", ["coaps", "dtls", "quic"])
 def test_a_certificate_names_its_device(lab, scheme):
+    require(scheme != "quic" or (BUILD / "lib/docd/quic.so").exists(), "QUIC is not built")
     authority, dns = Authority(lab.dir), lab.dns_server(ZONE)
     uri = f"URI={scheme}://127.0.0.1:{free_port()}\nCA={authority.path}\n"
     own = authority.issue("127.0.0.1").settings
@@ -76,6 +77,20 @@ def test_a_wrong_key_is_charged_to_nobody(lab):
     chain.gateway.wait_for_log("does not decrypt")
     [device] = devices(chain.gateway)
     assert (device["bytesReceived"], "address" in device) == (0, False)
+
+
+def test_the_monitor_and_the_log_name_the_device(lab):
+    chain = lab.chain("oscore", lab.dns_server(ZONE))
+    chain.gateway.docctl("log-level", "debug", check=True)
+    with Connection(chain.gateway.varlink_path) as monitor:
+        monitor.call("io.docd.Monitor", more=True)
+        chain.stub.query("a.test", "MX")
+        chain.gateway.query("a.test", "MX")
+        askers = [monitor.receive()["parameters"]["answer"].get("device") for _ in range(2)]
+    assert askers == ["sensor", None]
+    assert "a.test MX for sensor: NOERROR, from an upstream" in chain.gateway.log
+    assert "a.test MX: NOERROR, cached" in chain.gateway.log
+    assert "a.test" not in chain.stub.log
 
 
 def test_others_may_not_list_devices(lab):

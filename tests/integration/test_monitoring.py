@@ -59,6 +59,20 @@ def test_metrics_agree_with_statistics(lab):
     assert "a.test" not in "".join(found)
 
 
+def test_the_histogram_has_the_wait(lab):
+    docd = watched_docd(lab)
+    docd.dns.delay = 0.11
+    for _ in range(3):
+        docd.query("a.test")
+    docd.docctl("query", "localhost", check=True)
+    found = metrics(docd)
+    assert found['docd_query_duration_seconds_bucket{le="0.001"}'] == 3
+    assert found['docd_query_duration_seconds_bucket{le="0.1"}'] == 3
+    assert found['docd_query_duration_seconds_bucket{le="+Inf"}'] == 4
+    assert found["docd_query_duration_seconds_count"] == found["docd_queries_total"] == 4
+    assert found["docd_query_duration_seconds_sum"] >= 0.11
+
+
 def test_a_uri_in_two_sections_gives_two_series(lab):
     docd = watched_docd(lab)
     docd.reload(f"{docd.config}\n[Upstream]\nURI={docd.dns.uri}\nDomains=corp.test")

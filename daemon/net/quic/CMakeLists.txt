@@ -29,7 +29,7 @@ set(imports
     now_ms now_us random_bytes random_u32 table_fini table_first table_insert table_next
     table_remove text_format timer_after timer_at timer_fini timer_init tls_client_configure
     handshake_from handshake_rate_refund handshake_rate_take rate_table_fini
-    tls_explain_certificate tls_fail)
+    tls_certificate_name tls_explain_certificate tls_fail)
 foreach(symbol ${imports})
   target_link_options(daemon INTERFACE LINKER:--undefined=${symbol}
                                        LINKER:--export-dynamic-symbol=${symbol})

@@ -71,6 +71,7 @@ struct quic_server_settings {
 struct quic_status {
     const struct address *peer; /* it can change */
     bool authenticated;         /* the peer has shown a certificate that we trust */
+    const char *peer_name;      /* from that certificate, or "" */
     bool can_send;              /* after the handshake, or with 0-RTT */
     bool nearly_idle;           /* the peer may have timed out before a new question arrives */
     size_t datagram_room;       /* the longest message; 0 unless both ends take datagrams */

@@ -109,8 +109,10 @@ static int verify_peer(gnutls_session_t session)
 {
     struct quic_connection *c = connection_of(session);
 
-    if (tls_context_trusts(c->context, session, &c->why))
+    if (tls_context_trusts(c->context, session, &c->why)) {
+        tls_session_peer_name(session, c->peer_name, sizeof c->peer_name);
         return 0;
+    }
     c->ending = QUIC_UNTRUSTED;
     return GNUTLS_E_CERTIFICATE_ERROR;
 }
@@ -267,6 +269,7 @@ struct quic_status connection_status(const struct quic_connection *c)
     return (struct quic_status){
         .peer = (const struct address *)(void *)ngtcp2_conn_get_path(c->conn)->remote.addr,
         .authenticated = c->is_established && tls_context_authenticates(c->context),
+        .peer_name = c->is_established ? c->peer_name : "",
         .can_send = !c->is_closed && (c->is_established || c->sent_early),
         .nearly_idle = c->is_established && peer && is_nearly_idle(c, peer),
         .datagram_room = peer ? datagram_room(own, peer) : 0,

@@ -57,6 +57,7 @@ struct quic_connection {
     ngtcp2_crypto_conn_ref ref;
     struct tls_context *context;
     gnutls_session_t tls;
+    char peer_name[TLS_NAME_MAX];
     const struct quic_settings *settings;
     void *user;
     /* Both for the client or the server, and from the loop. `ended` may free the connection. */

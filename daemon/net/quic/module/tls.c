@@ -289,6 +289,15 @@ gnutls_session_t tls_session_new(struct tls_context *context)
     return NULL;
 }
 
+void tls_session_peer_name(gnutls_session_t session, char *out, size_t cap)
+{
+    STACK_OF(X509) *chain = read_peer_chain(session);
+
+    if (chain)
+        tls_certificate_name(sk_X509_value(chain, 0), out, cap);
+    sk_X509_pop_free(chain, X509_free);
+}
+
 bool tls_session_speaks_doq(gnutls_session_t session)
 {
     gnutls_datum_t chosen;

@@ -9,6 +9,8 @@
 
 #include "daemon/config/config.h"
 
+enum { TLS_NAME_MAX = PSK_IDENTITY_MAX + 1 };
+
 /* Counts its references: each session holds one. It outlives the config that it was made from. */
 struct tls_context;
 
@@ -26,6 +28,7 @@ bool tls_context_trusts(const struct tls_context *context, gnutls_session_t sess
 
 /* NULL when out of memory. */
 gnutls_session_t tls_session_new(struct tls_context *context);
+void tls_session_peer_name(gnutls_session_t session, char *out, size_t cap);
 bool tls_session_speaks_doq(gnutls_session_t session);
 
 #endif
