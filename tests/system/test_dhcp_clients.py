@@ -33,7 +33,7 @@ HOOKED = {
         "systemctl stop systemd-networkd.socket systemd-networkd; rm -r /run/systemd/netif/links\n"
         "systemctl start NetworkManager\n"
         "nmcli connection add type ethernet ifname lan0 con-name lan autoconnect no "
-        "ipv6.method disabled\n"
+        "ipv6.method ignore\n"
         "nmcli connection up lan",
         "nmcli connection down lan",
         True,
@@ -74,7 +74,8 @@ def check_lease(machine, client, take, give_up, searches):
     link = link_named(machine, "lan0")
     assert "192.168.7.1" in link["servers"] and link["search"] == ["lan"] * searches, client
     if client == "dhcpcd":
-        wait_until(lambda: "fd00:7::1" in machine.sh("docctl link"), "the advertised server")
+        wait_until(lambda: "fe80::" in machine.sh("docctl link"), "the advertised server")
+        machine.sh("docctl resolvconf -d lan0.dhcp")  # which leaves that link-local one
     wait_until(lambda: "printer.lan" in machine.run("getent hosts 192.168.7.9").stdout, "a name")
     assert "198.51.100.7" in machine.sh("docctl flush-caches; getent hosts example.org")
 
