@@ -49,7 +49,8 @@ static struct address scoped(const struct link *link, const struct link_server *
 
 static bool add_bootstrap(struct upstream_config *upstream, const struct link_table *table)
 {
-    for (const struct link *link = table->items; link < table->items + table->count; link++) {
+    for (const struct link *link = table->items; link && link < table->items + table->count;
+         link++) {
         if (link->state != LINK_USED ||
             (upstream->interface[0] && strcmp(upstream->interface, link->name) != 0))
             continue;
@@ -91,7 +92,8 @@ static size_t servers_per_link(const struct config *config, const struct link_ta
     for (; each > 1; each--) {
         size_t total = config->upstream_count;
 
-        for (const struct link *link = table->items; link < table->items + table->count; link++)
+        for (const struct link *link = table->items; link && link < table->items + table->count;
+             link++)
             if (link->state == LINK_USED)
                 total += link->server_count < each ? link->server_count : each;
         if (total <= CONFIG_UPSTREAMS_MAX)
@@ -122,15 +124,13 @@ static bool add_link(struct config *config, const struct link *link, size_t serv
 
 static bool add_links(struct config *config, const struct link_table *table)
 {
-    const struct link *end = table->items + table->count;
     size_t server_count = servers_per_link(config, table);
     bool any_has_ipv6 = false;
 
-    for (const struct link *link = table->items; link < end; link++)
+    for (const struct link *link = table->items; link && link < table->items + table->count; link++)
         any_has_ipv6 |= link->state == LINK_USED && link->has_ipv6;
-    /* The network's own servers know its prefix (RFC 8880 section 7.1), and an IPv4 VPN's do not.
-     */
-    for (const struct link *link = table->items; link < end; link++)
+    /* The network's own servers know its prefix, and an IPv4 VPN's do not. */
+    for (const struct link *link = table->items; link && link < table->items + table->count; link++)
         if (link->state == LINK_USED &&
             !add_link(config, link, server_count,
                       config->resolver.dns64_auto && link->has_ipv6 == any_has_ipv6))

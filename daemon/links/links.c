@@ -78,7 +78,8 @@ static void log_changes(const struct links *links, const struct link_table *tabl
 {
     char text[ADDRESS_TEXT_MAX];
 
-    for (const struct link *link = table->items; link < table->items + table->count; link++) {
+    for (const struct link *link = table->items; link && link < table->items + table->count;
+         link++) {
         const struct link *old = link_table_find(&links->table, link->name);
 
         if (link->state == LINK_USED && (!old || old->state != LINK_USED))

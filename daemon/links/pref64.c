@@ -128,7 +128,8 @@ static uint64_t hash_network(const struct netifs *netifs, const struct config *c
 {
     uint64_t hash = 1;
 
-    for (const struct netif *netif = netifs->items; netif < netifs->items + netifs->count; netif++)
+    for (const struct netif *netif = netifs->items; netif && netif < netifs->items + netifs->count;
+         netif++)
         for (size_t i = 0; netif->has_carrier && i < netif->subnet_count; i++)
             if (!network_is_ipv4(&netif->subnets[i]))
                 hash += hash_bytes(&netif->subnets[i], sizeof netif->subnets[i]);

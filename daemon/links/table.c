@@ -103,7 +103,8 @@ static bool is_local(const struct netifs *netifs, const struct address *address)
     uint8_t key[ADDRESS_KEY_LEN];
 
     address_key(address, key);
-    for (const struct netif *netif = netifs->items; netif < netifs->items + netifs->count; netif++)
+    for (const struct netif *netif = netifs->items; netif && netif < netifs->items + netifs->count;
+         netif++)
         for (size_t i = 0; i < netif->subnet_count; i++)
             if (memcmp(netif->subnets[i].bytes, key, sizeof netif->subnets[i].bytes) == 0)
                 return true;
