@@ -57,7 +57,7 @@ class Device:
             try:
                 if dns.query.udp(query, self._host, timeout=5).answer:
                     return time.monotonic() - started
-                time.sleep(5 - (time.monotonic() - started - waited))
+                time.sleep(max(0, 5 - (time.monotonic() - started - waited)))
             except dns.exception.Timeout:
                 pass
         return float("inf")
