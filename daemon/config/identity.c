@@ -85,7 +85,7 @@ static bool same_way(const struct upstream_config *a, const struct upstream_conf
     return strcmp(a->uri.text, b->uri.text) == 0 &&
            strcmp(a->proxy ? a->proxy->text : "", b->proxy ? b->proxy->text : "") == 0 &&
            same_addresses(&a->addresses, &b->addresses) &&
-           same_addresses(&a->bootstrap, &b->bootstrap) &&
+           same_addresses(&a->bootstrap, &b->bootstrap) && strcmp(a->link, b->link) == 0 &&
            strcmp(a->interface, b->interface) == 0 && a->firewall_mark == b->firewall_mark;
 }
 

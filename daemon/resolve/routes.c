@@ -13,7 +13,9 @@ static bool is_same_server(const struct server *a, const struct server *b)
 {
     const struct upstream_config *first = a->config, *second = b->config;
 
-    return strcmp(first->uri.text, second->uri.text) == 0 && a->is_protected == b->is_protected &&
+    return strcmp(first->uri.text, second->uri.text) == 0 &&
+           strcmp(first->link, second->link) == 0 &&
+           strcmp(first->interface, second->interface) == 0 && a->is_protected == b->is_protected &&
            a->is_trusted == b->is_trusted &&
            security_trusts_alike(&first->security, &second->security);
 }

@@ -24,6 +24,7 @@ target_link_options(fuzz PRIVATE -fsanitize=fuzzer
                     LINKER:--wrap=getrandom,--wrap=random_u32,--wrap=value_to_path
                     LINKER:--wrap=doc_crypto_seal,--wrap=SSL_write
                     LINKER:--wrap=send,--wrap=recv
+                    LINKER:--wrap=stream_client_open,--wrap=SSL_get0_alpn_selected
                     LINKER:--wrap=sd_event_run,--wrap=fopen64,--wrap=fsync)
 
 if(TARGET quic)
