@@ -24,7 +24,7 @@ _docctl_value() {
     --sort) choices='name heard queries bytes refusals' ;;
     --kind) choices='edhoc oscore psk' ;;
     --state-directory | --folder) compopt -o dirnames 2>/dev/null ;;
-    --address | --dns | --domains | --bootstrap | --timeout | --proxy) ;;
+    --address | --dns | --domains | --bootstrap | --interface | --firewall-mark | --timeout | --proxy) ;;
     *) return 1 ;;
     esac
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$typed")
@@ -36,7 +36,7 @@ _docctl() {
     local verbs='query status health statistics devices show-cache flush-caches monitor log-level
                  reload doctor keygen device gateway-key discover link resolvconf'
     local connection='--oscore --edhoc --group --psk --ca --certificate --private-key --address
-                      --bootstrap --timeout'
+                      --bootstrap --interface --firewall-mark --timeout'
     local flags='--instance --help --version' choices='' verb='' i
 
     # bash splits --flag=value into three words.

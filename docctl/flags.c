@@ -47,6 +47,10 @@ static const struct flag flags[] = {
       "Where a server with a host name is" },
     { "--bootstrap", 0, "ADDRESS", FLAGS_CONNECTION, "Upstream", "Bootstrap",
       "A plain DNS server to ask for that name" },
+    { "--interface", 0, "NAME", FLAGS_CONNECTION, "Upstream", "Interface",
+      "Leave by this interface only" },
+    { "--firewall-mark", 0, "MARK", FLAGS_CONNECTION, "Upstream", "FirewallMark",
+      "Mark the packets" },
     { "--timeout", 0, "TIME", FLAGS_CONNECTION, "Resolver", "Timeout",
       "How long to wait, such as 500ms (default: 10s)" },
 
@@ -65,7 +69,7 @@ static const struct flag flags[] = {
     { "--datagrams", 0, "yes|no", FLAGS_EXCHANGE, "Upstream", "Datagrams",
       "Use QUIC datagrams where the server can (default: yes)" },
     { "--padding", 0, "yes|no", FLAGS_EXCHANGE, "Upstream", "Padding",
-      "Pad messages over QUIC (default: yes)" },
+      "Pad messages (default: yes, but no for CoAP)" },
     { "--state-directory", 0, "DIR", FLAGS_EXCHANGE, "Resolver", "StateDirectory",
       "Where the OSCORE counter is (default: with docd's)" },
 
@@ -139,7 +143,7 @@ bool command_parse(struct command *command, int argc, char **argv, struct error 
     *command = (struct command){ .words = argv };
     if (argc > 0 && strcmp(basename(argv[0]), resolvconf) == 0)
         command->words[command->word_count++] = resolvconf;
-    for (char **at = argv + 1; at < argv + argc; at++) {
+    for (char **at = argv + 1; at < argv + argc && *at; at++) {
         /* Its one-letter options are resolvconf(8)'s, and its own to read. */
         bool is_foreign = command->word_count > 0 && strcmp(command->words[0], resolvconf) == 0 &&
                           strncmp(*at, "--", 2) != 0 && strcmp(*at, "-h") != 0;

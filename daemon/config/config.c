@@ -376,14 +376,16 @@ void config_unref(struct config *config)
 {
     if (config && config->base && config->references == 1)
         config = free_derived(config);
-    if (!config || --config->references > 0)
+    if (!config || --config->references > config->upstream_references)
+        return;
+    while (config->listener_count > 0)
+        listener_fini(&config->listeners[--config->listener_count]);
+    if (config->references > 0)
         return;
     for (size_t i = 0; i < config->link_count; i++) {
         free(config->links[i].names.items);
         free(config->links[i].domains.items);
     }
-    for (size_t i = 0; i < config->listener_count; i++)
-        listener_fini(&config->listeners[i]);
     for (size_t i = 0; i < config->upstream_count; i++)
         upstream_fini(&config->upstreams[i]);
     resolver_fini(&config->resolver);

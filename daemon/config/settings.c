@@ -106,6 +106,26 @@ static bool parse_bootstrap(const struct value *value, struct error *error)
     return true;
 }
 
+/* It need not exist yet. */
+static bool parse_interface(const struct value *value, struct error *error)
+{
+    if (strlen(value->text) >= IF_NAMESIZE || strpbrk(value->text, "/ \t*?"))
+        return fail(error, "\"%s\" is not one interface, such as wwan0", value->text);
+    text_format(value->field, IF_NAMESIZE, "%s", value->text);
+    return true;
+}
+
+static bool parse_firewall_mark(const struct value *value, struct error *error)
+{
+    bool is_hex = strncasecmp(value->text, "0x", 2) == 0;
+    char *end;
+    unsigned long long mark = strtoull(value->text, &end, is_hex ? 16 : 10);
+
+    *(uint32_t *)value->field = (uint32_t)mark;
+    return (isdigit((uint8_t)*value->text) && !*end && mark <= UINT32_MAX) ||
+           fail(error, "\"%s\" is not a mark of 32 bits, such as 53 or 0x35", value->text);
+}
+
 static bool parse_link_names(const struct value *value, struct error *error)
 {
     struct patterns *list = value->field;
@@ -383,6 +403,8 @@ static const struct setting settings[] = {
     { UPSTREAM("TTLMode", parse_ttl_mode, ttl_mode), TRAIT_COAP },
     { UPSTREAM("Datagrams", value_bool, datagrams), TRAIT_QUIC },
     { UPSTREAM("Padding", value_bool, padding), TRAIT_PADS },
+    { UPSTREAM("Interface", parse_interface, interface), TRAIT_IP },
+    { UPSTREAM("FirewallMark", parse_firewall_mark, firewall_mark), TRAIT_IP },
 
     { LINK("Name", parse_link_names, names), .flags = SETTING_LIST },
     { LINK("Domains", parse_link_domains, domains), .flags = SETTING_LIST | SETTING_KEEPS_EMPTY },
