@@ -1,20 +1,23 @@
 /*
  * release_device PORT dns|cbor NAME...: prints a line for each name, with its addresses or the
- * number of a status. It builds against the first release too, unless WITH_HOSTS is defined.
+ * number of a status. Its flash is the file "slots" in the current folder. It builds against the
+ * first release too, unless WITH_HOSTS is defined.
  */
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "key.h"
 
 static struct doc_client client;
-static uint8_t slots[2][DOC_SLOT_LEN], buffer[512];
-static int fd;
+static uint8_t buffer[512];
+static int fd, flash;
 
 static bool draw(void *user, uint8_t *out, size_t len)
 {
@@ -25,13 +28,13 @@ static bool draw(void *user, uint8_t *out, size_t len)
 static bool load(void *user, unsigned slot, uint8_t *out)
 {
     (void)user;
-    return memcpy(out, slots[slot], DOC_SLOT_LEN);
+    return pread(flash, out, DOC_SLOT_LEN, slot * DOC_SLOT_LEN) == DOC_SLOT_LEN;
 }
 
 static bool save(void *user, unsigned slot, const uint8_t *bytes)
 {
     (void)user;
-    return memcpy(slots[slot], bytes, DOC_SLOT_LEN);
+    return pwrite(flash, bytes, DOC_SLOT_LEN, slot * DOC_SLOT_LEN) == DOC_SLOT_LEN;
 }
 
 static uint64_t uptime_ms(void *user)
@@ -112,6 +115,9 @@ int main(int argc, char **argv)
                                         .sin_port = htons((uint16_t)strtoul(argv[1], NULL, 10)),
                                         .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 
+    flash = open("slots", O_RDWR | O_CREAT, 0600);
+    if (ftruncate(flash, 2 * DOC_SLOT_LEN) != 0)
+        return 1;
     fd = socket(AF_INET, SOCK_DGRAM, 0);
     if (connect(fd, (const struct sockaddr *)&server, sizeof server) != 0 ||
         doc_client_init(&client, &config) != DOC_OK)
