@@ -75,7 +75,6 @@ def check_lease(machine, client, take, give_up, searches):
     assert "192.168.7.1" in link["servers"] and link["search"] == ["lan"] * searches, client
     if client == "dhcpcd":
         wait_until(lambda: "fe80::" in machine.sh("docctl link"), "the advertised server")
-        machine.sh("docctl resolvconf -d lan0.dhcp")  # which leaves that link-local one
     wait_until(lambda: "printer.lan" in machine.run("getent hosts 192.168.7.9").stdout, "a name")
     assert "198.51.100.7" in machine.sh("docctl flush-caches; getent hosts example.org")
 
