@@ -28,7 +28,7 @@ struct exchange {
     struct peer peer;
     uint64_t fingerprint, finished_ms;
     uint16_t id;
-    bool confirmable, may_separate, acknowledged;
+    bool confirmable, may_separate, acknowledged, redirected;
     struct timer ack_timer;
     uint8_t *reply;
     size_t reply_len;
@@ -253,6 +253,7 @@ void exchange_allow_separate(struct exchange *exchange)
 void exchange_redirect(struct exchange *exchange, const struct peer *peer)
 {
     exchange->peer = *peer;
+    exchange->redirected = true;
 }
 
 void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len)
@@ -274,6 +275,9 @@ void exchange_finish(struct exchange *exchange, uint8_t *response, size_t len)
         return;
     }
     send_reply(layer, &exchange->peer, exchange->confirmable, exchange->id, response, len);
+    /* A duplicate would come from the first address, which this response may be too large for. */
+    if (exchange->redirected)
+        return;
     exchange->reply = malloc(len);
     if (exchange->reply)
         memcpy(exchange->reply, response, len);

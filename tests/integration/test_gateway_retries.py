@@ -6,7 +6,7 @@ import time
 import pytest
 from aiocoap import CON, EMPTY, NON
 
-from coap_client import Client, Context, answer, fetch
+from coap_client import Client, Context, answer, fetch, many_records
 from rig import addresses, oscore_pair
 
 DECLARED = {"no_response": 0}
@@ -83,6 +83,21 @@ def test_answer_goes_to_the_latest_address(lab, declared):
     slow.send(b"c", client=moved, **DECLARED if declared else {})
     assert slow.release(moved) == [b"a" if declared else b"c"]
     assert slow.client.drain() == []
+
+
+def test_answer_for_a_verified_address_is_not_repeated_to_an_unverified_one(lab):
+    slow = Slow(lab, "oscore", "Allow=192.0.2.0/24")
+    slow.dns.add(many_records("slow.test", 25))
+    unverified = slow.connect(slow.client.context)
+    unverified._bindings = slow.client._bindings
+    first = unverified.send(fetch("slow.test", "AAAA"), mtype=NON, token=b"a")
+    assert unverified.drain() == []
+    notice = slow.client.ask(fetch("slow.test", "AAAA", **DECLARED), mtype=NON, token=b"b")
+    assert notice.code.dotted == "5.03"
+    slow.dns.handler = slow.dns.answer
+    assert len(addresses(answer(slow.client.receive()))) == 25
+    unverified.send(first)
+    assert sum(len(response.wire) for response in unverified.drain()) <= 3 * len(first)
 
 
 @pytest.mark.parametrize(
