@@ -133,6 +133,8 @@ static void take_response(struct plain_connection *c, struct dns_transmission *t
         r->was_truncated |= t->base.step == r->base.step && r->setbacks++ > 0;
         dns_ask_again(t);
     } else if (t->has_edns && may_refuse_edns(upstream, rcode, has_opt)) {
+        /* With an OPT record it still has EDNS, and may be passing on one zone's error. */
+        upstream->has_shown_edns &= has_opt;
         r->avoids_edns = true;
         dns_ask_again(t);
     } else {
@@ -140,7 +142,7 @@ static void take_response(struct plain_connection *c, struct dns_transmission *t
 
         /* It has answered what it had refused, or ignored, with EDNS. */
         if (!t->has_edns && is_fine && now_ms() >= upstream->no_edns_until_ms &&
-            (r->avoids_edns || !upstream->has_shown_edns))
+            !upstream->has_shown_edns)
             upstream->no_edns_until_ms = now_ms() + EDNS_PAUSE_MS;
         upstream->has_shown_edns |= has_opt;
         dns_answer(t, msg, len);

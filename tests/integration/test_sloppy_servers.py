@@ -3,6 +3,7 @@
 import itertools
 from unittest import mock
 
+import dns.flags
 import dns.message
 import dns.query
 import dns.rcode
@@ -83,6 +84,28 @@ def test_sixty_lookups_at_once_get_past_a_server_without_edns_and_that_is_rememb
         client.send(f"n{number}.test")
     assert [addresses(client.receive()) for _ in range(60)] == [[RIGHT]] * 60
     assert addresses(docd.query("later.test")) == [RIGHT]
+    assert {query.message.edns for query in server.asked("later.test")} == {-1}
+
+
+def test_one_name_cannot_turn_off_edns_for_a_server_that_has_it(lab):
+    """A forwarder may pass on the FORMERR of anybody's zone."""
+    server = lab.dns_server()
+    refusing = SLOPPY["EDNS: FORMERR with the query's OPT"]
+    server.handler = lambda query: (refusing if query.name == "bad.test" else sloppy.reply)(query)
+    docd = lab.docd(upstream(server))
+    for name in ("first.test", "bad.test", "later.test"):
+        assert addresses(docd.query(name, want_dnssec=True)) == [RIGHT]
+    assert all(query.message.ednsflags & dns.flags.DO for query in server.asked("later.test"))
+
+
+def test_a_server_that_has_lost_edns_is_remembered_too(lab):
+    server = lab.dns_server()
+    server.handler = sloppy.reply
+    docd = lab.docd(upstream(server))
+    assert addresses(docd.query("first.test")) == [RIGHT]
+    server.handler = SLOPPY["EDNS: FORMERR"]
+    for name in ("second.test", "later.test"):
+        assert addresses(docd.query(name)) == [RIGHT]
     assert {query.message.edns for query in server.asked("later.test")} == {-1}
 
 
