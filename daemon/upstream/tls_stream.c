@@ -59,10 +59,19 @@ void tls_upstream_fini(struct dns_upstream *dns)
     SSL_CTX_free(upstream_of(dns)->ctx);
 }
 
+/* Resuming checks no certificate and brings a new ticket, for ever (RFC 8446 section 4.6.1). */
+static bool has_valid_certificate(SSL_SESSION *ticket)
+{
+    const X509 *certificate = SSL_SESSION_get0_peer(ticket);
+
+    return certificate && X509_cmp_current_time(X509_get0_notAfter(certificate)) > 0;
+}
+
 /* A ticket would show that this is the same device on another network. */
 static void resume(struct tls_upstream *upstream, const struct connection *c, SSL *ssl)
 {
-    if (upstream->ticket && address_equal(&upstream->ticket_local, &c->local))
+    if (upstream->ticket && address_equal(&upstream->ticket_local, &c->local) &&
+        has_valid_certificate(upstream->ticket))
         SSL_set_session(ssl, upstream->ticket);
 }
 

@@ -143,6 +143,19 @@ def test_an_idle_connection_is_silent_and_the_next_one_resumes_it(lab, scheme):
 
 
 @both
+def test_a_ticket_does_not_outlast_the_certificate(lab, scheme):
+    clock = Clock(lab.dir)
+    server = Server(lab, scheme, lab.dns_server(zone()), days=(-1, 1 / 48))
+    stub = lab.docd(server.upstream(), env=clock.env)
+    assert_resolves(stub, 0)
+    clock.suspend(3600)  # the ticket is good for two hours
+    server.questions[0].connection.is_deaf = True
+    server.call(server.questions[0].connection.transport.close)
+    assert stub.query("n1.test").rcode() == dns.rcode.SERVFAIL
+    assert "has expired" in last_error(stub)
+
+
+@both
 def test_a_dead_connection_is_replaced_within_the_lookup(lab, scheme):
     server, stub = start(lab, scheme)
     assert_resolves(stub, 0)
