@@ -10,7 +10,7 @@ from aioquic.quic import events
 
 from encrypted_dns import assert_resolves, report, upstream_counter, upstream_section, zone
 from peers import doq
-from rig import Authority, wait_until
+from rig import Authority, Clock, wait_until
 
 
 def start(lab, *lines, timeout="25s", **options):
@@ -116,6 +116,19 @@ def test_after_an_idle_timeout_the_question_goes_in_0_rtt(lab, datagrams):
     assert server.questions[-1].early or server.questions[-2].early
     assert wait_until(lambda: server.seen(events.HandshakeCompleted)[1:])[0].early_data_accepted
     assert "lastError" not in report(stub, "status", "upstreams")
+
+
+def test_a_ticket_does_not_outlast_the_certificate(lab):
+    doq.require_module()
+    authority, clock = Authority(lab.dir / "keys"), Clock(lab.dir)
+    issued = authority.issue(doq.NAME, days=(-1, 1 / 48))
+    server = doq.Server(lab, lab.dns_server(zone()), issued, idle_timeout=1)
+    stub = lab.docd(upstream_section("quic", server.port, f"CA={authority.path}"), env=clock.env)
+    assert_resolves(stub, 0)
+    wait_until(lambda: server.seen(events.ConnectionTerminated), "the idle timeout")
+    clock.suspend(3600)  # the ticket is good for a day
+    assert stub.query("n1.test").rcode() == dns.rcode.SERVFAIL
+    assert "has expired" in report(stub, "status", "upstreams")["lastError"]
 
 
 @pytest.mark.parametrize("datagrams", [False, True])

@@ -1,6 +1,7 @@
 /* The client's end, with resumption and 0-RTT (RFC 9250 sections 4.5 and 5.5.3). */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "daemon/net/quic/module/connection.h"
 #include "daemon/net/quic/module/ends.h"
@@ -21,6 +22,7 @@ struct quic_client {
     struct tls_context *context;
     bool datagrams;
     struct resumption resumption;
+    time_t certificate_expiry; /* as of the last full handshake, since resuming shows none */
 };
 
 struct client_connection {
@@ -53,6 +55,8 @@ static int on_ticket(gnutls_session_t session, unsigned type, unsigned when, uns
     (void)when;
     (void)incoming;
     (void)message;
+    if (!gnutls_session_is_resumed(session))
+        client_of(c)->certificate_expiry = gnutls_certificate_expiration_time_peers(session);
     forget_ticket(resumption);
     resumption->params_len = len > 0 ? (size_t)len : 0;
     if (gnutls_session_get_data2(session, &resumption->ticket) != 0)
@@ -173,6 +177,8 @@ struct quic_connection *client_connect(struct quic_client *client, const struct 
     /* A ticket would show that this is the same device on another network. */
     if (!address_equal(&resumption->path.local, &path->local) ||
         !address_equal(&resumption->path.remote, &path->remote))
+        forget_ticket(resumption);
+    if (time(NULL) >= client->certificate_expiry)
         forget_ticket(resumption);
     if (!open_connection(own, path)) {
         client_disconnect(c);
