@@ -11,6 +11,11 @@ static struct address *copy_addresses(struct addresses *list, struct address *to
     return to + list->count;
 }
 
+static struct config *as_loaded(struct config *config)
+{
+    return config->base ? config->base : config;
+}
+
 struct upstream_config *upstream_config_copy(const struct upstream_config *upstream)
 {
     size_t count = upstream->addresses.count + upstream->bootstrap.count;
@@ -20,8 +25,7 @@ struct upstream_config *upstream_config_copy(const struct upstream_config *upstr
         return NULL;
     *copy = *upstream;
     copy_addresses(&copy->bootstrap, copy_addresses(&copy->addresses, (void *)(copy + 1)));
-    if (copy->owner->base)
-        copy->owner = copy->owner->base;
+    copy->owner = as_loaded(copy->owner);
     config_ref(copy->owner)->upstream_references++;
     return copy;
 }
@@ -53,23 +57,32 @@ static bool same_chain(const STACK_OF(X509) * a, const STACK_OF(X509) * b)
     return count == sk_X509_num(b) && i >= count;
 }
 
+static bool same_span(struct doc_span a, struct doc_span b)
+{
+    return a.len == b.len && doc_equal(a.bytes, b.bytes, a.len);
+}
+
+static bool same_member(const struct doc_group *a, const struct doc_group *b)
+{
+    return doc_oscore_field_equal(&a->keys.sender_id, &b->keys.sender_id) &&
+           same_span(a->manager_credential, b->manager_credential);
+}
+
 /* For two that trust alike, and so have the same kinds of key: whether we are the same client. */
 static bool same_client(const struct security *a, const struct security *b)
 {
     if (a->oscore.count != b->oscore.count || a->edhoc.count != b->edhoc.count ||
-        a->psk.count != b->psk.count)
+        a->group.count != b->group.count || a->psk.count != b->psk.count)
         return false;
     if (a->oscore.count && (strcmp(a->oscore.items->path, b->oscore.items->path) != 0 ||
                             memcmp(a->oscore.items->context.sender_key,
                                    b->oscore.items->context.sender_key, DOC_AEAD_KEY_LEN) != 0))
         return false;
-    if (a->edhoc.count) {
-        struct doc_span first = a->edhoc.items->credential.ccs;
-        struct doc_span second = b->edhoc.items->credential.ccs;
-
-        if (first.len != second.len || memcmp(first.bytes, second.bytes, first.len) != 0)
-            return false;
-    }
+    if (a->edhoc.count &&
+        !same_span(a->edhoc.items->credential.ccs, b->edhoc.items->credential.ccs))
+        return false;
+    if (a->group.count && !same_member(&a->group.items->group, &b->group.items->group))
+        return false;
     return (!a->psk.count || strcmp(a->psk.items->identity, b->psk.items->identity) == 0) &&
            same_chain(a->credentials.chain, b->credentials.chain);
 }
@@ -89,8 +102,17 @@ static bool same_way(const struct upstream_config *a, const struct upstream_conf
            strcmp(a->interface, b->interface) == 0 && a->firewall_mark == b->firewall_mark;
 }
 
+static bool uses_system_authorities(const struct upstream_config *upstream)
+{
+    return (scheme_traits(upstream_config_next_hop(upstream)->scheme) & TRAIT_TLS) &&
+           !upstream->security.psk.count && !upstream->security.credentials.authorities;
+}
+
 bool upstream_config_is_same(const struct upstream_config *a, const struct upstream_config *b)
 {
+    /* Those are not read with the configuration, so any reload may have changed them. */
+    if (uses_system_authorities(a) && as_loaded(a->owner) != as_loaded(b->owner))
+        return false;
     return same_way(a, b) && security_trusts_alike(&a->security, &b->security) &&
            same_client(&a->security, &b->security) &&
            same_state(&a->owner->resolver.state, &b->owner->resolver.state) &&

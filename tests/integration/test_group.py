@@ -191,6 +191,17 @@ def test_reload_during_a_lookup(lab, chain):
     assert addresses(answer(client.receive())) == ["192.0.2.1"]
 
 
+@pytest.mark.parametrize("field", ["client_id", "manager_credential"])
+def test_reload_takes_up_any_change_of_the_group(chain, field):
+    assert resolves(chain.stub, 1)
+    for path in (chain.link.group.device, chain.link.group.gateway):
+        others = [line for line in path.read_text().splitlines() if not line.startswith(field)]
+        path.write_text("\n".join([*others, f'{field},hex,"7777"']))
+    chain.gateway.reload()
+    chain.stub.reload()
+    assert resolves(chain.stub, 2)
+
+
 def test_aiocoap_asks_the_gateway(lab, chain):
     client = Client(lab, chain.link.port, deterministic_client(chain.link.group.device))
     response = client.ask(fetch("name1.test"))

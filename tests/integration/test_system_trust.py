@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from encrypted_dns import assert_resolves, report, zone
+from peers.tls_dns import Server
 from rig import Authority, addresses, free_port, namespaces, program, require_program, run
 from rig.programs import sanitizer_runtime
 
@@ -69,3 +71,17 @@ def test_without_ca_it_trusts_what_openssl_verify_trusts(lab, tmp_path):
     write_bundle(stranger)
     (home / f"certs/{hashed}.0").write_text(authority.path.read_text())
     assert is_trusted()
+
+
+@pytest.mark.parametrize("scheme", ["tls", "https"])
+def test_a_reload_ends_the_trust_in_an_authority_that_the_system_has_dropped(lab, scheme):
+    server = Server(lab, scheme, lab.dns_server(zone()))
+    bundle = lab.dir / "bundle.pem"
+    bundle.write_text(server.authority.path.read_text())
+    config = f"[Upstream]\nURI={server.uri}\nAddress=127.0.0.1"
+    stub = lab.docd(config, env={"SSL_CERT_FILE": bundle})
+    assert_resolves(stub, 0)
+    bundle.write_text(Authority(lab.dir / "other", "other").path.read_text())
+    stub.reload()
+    assert addresses(stub.query("n1.test")) == []
+    assert "trusted authority" in report(stub, "status", "upstreams")["lastError"]
