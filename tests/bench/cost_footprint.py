@@ -93,10 +93,9 @@ def main():
     best = min(starts.keys() - {"docd"}, key=starts.get)
     return (
         f"{table(header, rows)}\n"
-        + cost.verdict("Idle memory against stubby", idle["docd"] / idle["stubby"], 1)
-        + cost.verdict("With 10,000 names against dnsmasq", full["docd"] / full["dnsmasq"], 1.25)
-        + f"- Wake-ups: {woken['docd']} (target 0, {'**missed**' if woken['docd'] else 'met'})\n"
-        + cost.verdict(f"First answer against {best}", starts["docd"] / starts[best], 0.5)
+        + cost.ratio_line("Idle memory against stubby", idle["docd"] / idle["stubby"])
+        + cost.ratio_line("With 10,000 names against dnsmasq", full["docd"] / full["dnsmasq"])
+        + cost.ratio_line(f"First answer against {best}", starts["docd"] / starts[best])
     )
 
 

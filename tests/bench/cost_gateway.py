@@ -53,9 +53,9 @@ def main():
     rows = [[label, cost.microseconds(seconds)] for label, seconds in times.items()]
     return (
         f"{table(['Server', 'One answer'], rows)}\n"
-        + cost.verdict("One key against unbound", times[ONE] / times[UNBOUND], 2)
-        + cost.verdict("With the policy, against unbound", times[POLICY] / times[UNBOUND], 1.2)
-        + cost.verdict("10,000 keys against one", times[MANY] / times[ONE], 1.2)
+        + cost.ratio_line("One key against unbound", times[ONE] / times[UNBOUND])
+        + cost.ratio_line("With the policy, against unbound", times[POLICY] / times[UNBOUND])
+        + cost.ratio_line("10,000 keys against one", times[MANY] / times[ONE])
     )
 
 

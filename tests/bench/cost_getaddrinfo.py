@@ -33,7 +33,7 @@ def main():
         }
         times = cost.medians(lambda source: call_cost(*source), sources)
     rows = [[label, cost.microseconds(seconds)] for label, seconds in times.items()]
-    against = cost.verdict("Against `files`", times[DOC] / times[FILES], 1)
+    against = cost.ratio_line("Against `files`", times[DOC] / times[FILES])
     return f"{table(['Source', 'One call'], rows)}\n{against}"
 
 

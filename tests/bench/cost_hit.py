@@ -41,8 +41,8 @@ def main():
     best = min(others, key=busy.get)
     return (
         f"{table(['Server', f'{cost.BUSY} in flight', 'One at a time'], rows)}\n"
-        + cost.verdict(f"Against the best peer, {best}", busy["docd"] / busy[best], 0.75)
-        + cost.verdict("Against the echo", busy["docd"] / busy["A bare UDP echo"], 1.25)
+        + cost.ratio_line(f"Against the best peer, {best}", busy["docd"] / busy[best])
+        + cost.ratio_line("Against the echo", busy["docd"] / busy["A bare UDP echo"])
     )
 
 

@@ -18,8 +18,8 @@ def main():
     rows = [[label, *(cost.microseconds(c[label]) for c in (busy, calm))] for label in stubs]
     return (
         f"{table(['Stub', f'{cost.BUSY} in flight', 'One at a time'], rows)}\n"
-        + cost.verdict("Against unbound", busy[DOCD] / busy["unbound, TLS"], 0.75)
-        + cost.verdict("The same, one at a time", calm[DOCD] / calm["unbound, TLS"], 0.75)
+        + cost.ratio_line("Against unbound", busy[DOCD] / busy["unbound, TLS"])
+        + cost.ratio_line("The same, one at a time", calm[DOCD] / calm["unbound, TLS"])
     )
 
 

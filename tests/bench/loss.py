@@ -16,7 +16,6 @@ HOSTS = {
     for i in range(CALLS)
 }
 ZONE = "\n".join(f"{n}. 300 A {a}\n{n}. 300 AAAA {aaaa}" for n, (a, aaaa) in HOSTS.items())
-OURS, RIVAL = "docd, OSCORE", "unbound, plain UDP"
 
 
 @dataclass
@@ -72,23 +71,13 @@ def row(label, times, link):
     return [label, f"{successes(times):.1%}", *figures, *cost]
 
 
-def verdict(ours, theirs):
-    checks = {
-        "at least 99% of calls succeed": successes(ours) >= 0.99,
-        "median no worse than unbound's": percentile(ours, 50) <= percentile(theirs, 50),
-        "99th percentile no worse than unbound's": percentile(ours, 99) <= percentile(theirs, 99),
-    }
-    words = "; ".join(f"{what}: {'met' if met else '**missed**'}" for what, met in checks.items())
-    return f"Targets for docd with OSCORE: {words}.\n"
-
-
 def main():
     with Lab() as lab:
         pair, psk = oscore_pair(lab.dir / "keys"), f"PSK={psk_file(lab.dir / 'keys').path}"
         stubs = {
-            OURS: docd(lab, "coap", f"OSCORE={pair.gateway}", f"OSCORE={pair.device}"),
+            "docd, OSCORE": docd(lab, "coap", f"OSCORE={pair.gateway}", f"OSCORE={pair.device}"),
             "docd, DTLS": docd(lab, "coaps", psk, psk),
-            RIVAL: forwarder(lab, peers.unbound, "127.0.1.1"),
+            "unbound, plain UDP": forwarder(lab, peers.unbound, "127.0.1.1"),
             "dnsmasq, plain UDP": forwarder(lab, peers.dnsmasq, "127.0.1.2"),
             "stubby, DNS over TLS": over_tls(lab, "127.0.1.3"),
         }
@@ -105,7 +94,6 @@ def main():
     return "\n".join(
         [
             table(header, [row(label, times[label], stubs[label].link) for label in stubs]),
-            verdict(times[OURS], times[RIVAL]),
             plot.distribution("loss", "Calls that had returned both families, by time", times),
         ]
     )

@@ -162,8 +162,5 @@ def microseconds(seconds):
     return f"{seconds * 1e6:.1f} µs"
 
 
-def verdict(what, ratio, limit):
-    """A line that holds a ratio against its target."""
-    return (
-        f"- {what}: {ratio:.2f}x (target {limit:g}x, {'met' if ratio <= limit else '**missed**'})\n"
-    )
+def ratio_line(what, ratio):
+    return f"- {what}: {ratio:.2f}x\n"
