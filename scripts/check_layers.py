@@ -43,12 +43,13 @@ FREESTANDING = ("limits.h", "stdbool.h", "stddef.h", "stdint.h", "string.h")
 
 # Where each library's headers may appear.
 LIBRARIES: dict[str, tuple[str, ...]] = {
-    "ares": ("daemon/upstream/",),
+    "ares": ("daemon/upstream/bootstrap.c",),
     "cbor": ("daemon/format/",),
     "coap3/": ("daemon/upstream/coap/",),
     "gnutls/": ("daemon/net/quic/module/",),
     "json": ("daemon/", "docctl/"),
     "mbedtls/": ("src/port/",),
+    "nghttp2/": ("daemon/net/http2", "daemon/upstream/https.c"),
     "ngtcp2/": ("daemon/net/quic/module/",),
     "openssl/": ("src/port/", "daemon/", "docctl/"),
     "psa/": ("src/port/",),
