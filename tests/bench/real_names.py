@@ -3,7 +3,7 @@
 import json
 import sys
 
-from harness import caller, experiment, peers, side_by_side, table
+from harness import caller, experiment, peers, plot, side_by_side, table
 from harness.iot import Zone
 from harness.links import Tunnel, frames
 from rig import Lab, free_port, keygen, plugin_env, run
@@ -90,7 +90,13 @@ def main():
         sizes = side_by_side(lambda stub: measure(stub, zone, names), stubs.values())
     header = ["Stub", "IP bytes", "Against plain DNS", "Packets", "Frames", "One frame each way"]
     count = len(names) - 1
-    return table(header, [row(*each, count, sizes[0]) for each in zip(stubs, sizes, strict=True)])
+    results = dict(zip(stubs, sizes, strict=True))
+    bars = {label.replace("`", ""): [sum(each) / count] for label, each in results.items()}
+    return (
+        table(header, [row(label, each, count, sizes[0]) for label, each in results.items()])
+        + "\n"
+        + plot.bars("real_names", "One getaddrinfo call, over real IoT names", bars, ["IP bytes"])
+    )
 
 
 if __name__ == "__main__":
