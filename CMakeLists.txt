@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(docd VERSION 0.1.0 LANGUAGES C)
+project(docd VERSION 0.2.0 LANGUAGES C)
 
 # A firmware build, or a project that embeds this one, gets the portable core alone.
 if(PROJECT_IS_TOP_LEVEL AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
