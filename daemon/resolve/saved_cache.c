@@ -40,6 +40,8 @@ static void identify(const struct server *server, uint8_t id[CACHE_FILE_ID_LEN])
 
     if (hash && EVP_DigestInit(hash, EVP_sha256()) && EVP_DigestUpdate(hash, trust, sizeof trust) &&
         EVP_DigestUpdate(hash, config->uri.text, strlen(config->uri.text) + 1) &&
+        EVP_DigestUpdate(hash, config->link, strlen(config->link)) &&
+        EVP_DigestUpdate(hash, config->interface, strlen(config->interface)) &&
         security_hash_trust(&config->security, hash) && EVP_DigestFinal(hash, digest, NULL))
         memcpy(id, digest, CACHE_FILE_ID_LEN);
     else

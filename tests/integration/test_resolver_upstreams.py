@@ -162,9 +162,14 @@ def test_many_slow_answers_at_once(lab, first):
     for n in range(150):
         client.send(f"n{n}.test")
     assert {client.receive().rcode() for _ in range(150)} == {dns.rcode.NXDOMAIN}
-    traffic = statistics(docd)["upstreams"][0]["traffic"]
-    wait_until(lambda: len(first.queries) == traffic["datagramsSent"])
-    assert traffic["bytesSent"] == sum(len(query.wire) for query in first.queries)
+
+    def counted_all():
+        traffic = statistics(docd)["upstreams"][0]["traffic"]
+        queries = first.queries + first.pings
+        return len(queries) == traffic["datagramsSent"] and (traffic, queries)
+
+    traffic, queries = wait_until(counted_all)
+    assert traffic["bytesSent"] == sum(len(query.wire) for query in queries)
     assert traffic["retransmissions"] == len(first.queries) - 150
 
 

@@ -91,6 +91,18 @@ def test_answers_go_with_their_key(lab):
     assert cached(chain.stub) == {}
 
 
+def test_answers_go_with_their_interface(lab):
+    config = f"{SAVING}[Upstream]\nURI={lab.dns_server(ZONE).uri}\nInterface="
+    docd = lab.docd(config + "lo")
+    docd.query("a.test")
+    docd.restart()
+    assert len(cached(docd)) == 1
+    docd.stop()
+    docd.configure(config + "wwan0")
+    docd.start()
+    assert cached(docd) == {}
+
+
 def test_a_flush_or_the_setting_empties_the_file(lab):
     docd = plain_docd(lab, SAVING)
     file = docd.state_dir / "saved-cache"
