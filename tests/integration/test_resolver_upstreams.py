@@ -170,7 +170,7 @@ def test_many_slow_answers_at_once(lab, first):
 
     traffic, queries = wait_until(counted_all)
     assert traffic["bytesSent"] == sum(len(query.wire) for query in queries)
-    assert traffic["retransmissions"] == len(first.queries) - 150
+    assert traffic["retransmissions"] == len(queries) - 150  # a ping counts as one
 
 
 def test_many_large_answers_at_once(lab, first):
