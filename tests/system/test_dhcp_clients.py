@@ -78,7 +78,7 @@ def check_lease(machine, client, take, give_up, searches):
     wait_until(lambda: "printer.lan" in machine.run("getent hosts 192.168.7.9").stdout, "a name")
     assert "198.51.100.7" in machine.sh("docctl flush-caches; getent hosts example.org")
 
-    machine.sh("systemctl restart docd")
+    machine.sh("systemctl reset-failed docd; systemctl restart docd")  # under the start limit
     assert has_printer(machine), client
     machine.sh(give_up)
     wait_until(lambda: not has_printer(machine), f"{client} to give up its lease")
