@@ -374,8 +374,8 @@ static struct config *free_derived(struct config *config)
 
 void config_unref(struct config *config)
 {
-    if (config && config->base && config->references == 1)
-        config = free_derived(config);
+    if (config && config->base)
+        config = --config->references ? NULL : free_derived(config);
     if (!config || --config->references > config->upstream_references)
         return;
     while (config->listener_count > 0)
