@@ -76,8 +76,8 @@ def test_time_asleep_counts_against_a_ttl(lab, mode):
     clock = Clock(lab.dir)
     chain = lab.chain(mode, lab.dns_server(RECORDS), env=clock.env)
 
-    def getent():
-        return chain.stub.getent("ahosts", "first.test", env=clock.env).addresses
+    def getent():  # both families would share the TTL of the missing AAAA
+        return chain.stub.getent("ahostsv4", "first.test", env=clock.env).addresses
 
     assert getent() == ["192.0.2.1"]
     chain.dns.add("first.test. 300 A 192.0.2.9")
