@@ -20,6 +20,12 @@ class Container:
     def path(self, inside):
         return self.root / inside.lstrip("/")
 
+    def download(self, packages):
+        """Fills apt's cache, by the host's name server: the container's knows no mirror."""
+        command = [*NSPAWN, "-D", self.root, "--resolv-conf=bind-host", "--as-pid2"]
+        command += ["apt-get", "install", "-y", "--download-only", "--no-install-recommends"]
+        subprocess.run([*command, *packages.split()], stdin=subprocess.DEVNULL, check=True)
+
     def boot(self, *options):
         command = [*NSPAWN, "-D", self.root, "--private-network", "--resolv-conf=off", *options]
         self._nspawn = subprocess.Popen(

@@ -101,6 +101,7 @@ def check_wg_quick(machine):
 
 def test_each_client_brings_the_lans_names_and_takes_them_away(machine):
     machine.path("/etc/systemd/network/lan0.network").write_text(NETWORK)
+    machine.download(CLIENTS)
     machine.sh(f"""
         apt-get install -y --no-install-recommends {CLIENTS}
         systemctl disable NetworkManager; systemctl enable NetworkManager-dispatcher

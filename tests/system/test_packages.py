@@ -221,6 +221,7 @@ def test_a_program_builds_against_libdoc_dev(tmp_path):
 def test_standing_in_for_systemd_resolved_outlasts_a_reboot(machine):
     page = (ROOT / "docs/packaging.md").read_text().split("### Standing in")[1]
     settings, steps = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    machine.download("systemd-resolved libnss-resolve")
     machine.sh(f"""
         apt-get install -y --no-install-recommends systemd-resolved libnss-resolve
         {INSTALL}
