@@ -20,5 +20,8 @@ if(TARGET quic)
   target_sources(test_upstream_simulation PRIVATE $<TARGET_OBJECTS:quic>)
   target_link_libraries(test_upstream_simulation PRIVATE ${QUIC_LDFLAGS})
 endif()
-add_test(NAME test_upstream_simulation_seeds COMMAND test_upstream_simulation 1 2000)
+# A seed takes several times as long under the sanitizers.
+add_test(NAME test_upstream_simulation_seeds
+         COMMAND test_upstream_simulation 1 $<IF:$<BOOL:${DOCD_SANITIZE}>,400,2000>)
+set_tests_properties(test_upstream_simulation_seeds PROPERTIES COST 100) # so that it starts first
 add_test(NAME test_upstream_simulation_cases COMMAND test_upstream_simulation cases)

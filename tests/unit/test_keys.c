@@ -151,6 +151,7 @@ static void an_empty_folder_is_not_the_same_as_none(void **state)
     struct oscore_keys keys = load_oscore(".");
 
     assert_true(keys.configured && keys.count == 0);
+    oscore_keys_fini(&keys);
 }
 
 static void make_older(const char *path)
