@@ -47,6 +47,7 @@ struct plain_connection {
     uint16_t ping_id;
     struct stream_client tcp;
     unsigned tcp_users;
+    bool tcp_has_answered;
     uint8_t cookie[COOKIE_MAX];
     size_t cookie_len;
 };
@@ -174,8 +175,10 @@ static size_t on_tcp_input(struct stream_client *tcp, const uint8_t *bytes, size
 
     c->base.upstream->traffic.datagrams_received++;
     c->base.upstream->traffic.bytes_received += len;
-    if (t && t->carrier == tcp)
+    if (t && t->carrier == tcp) {
+        c->tcp_has_answered = true;
         take_response(c, t, msg, len - STREAM_PREFIX_LEN);
+    }
     return len;
 }
 
@@ -196,7 +199,7 @@ static void on_tcp_ended(struct stream_client *tcp, int cause)
             if (t->carrier != tcp)
                 continue;
             t->carrier = NULL;
-            if (base->state != REQUEST_ENDED && tcp->input.end == 0 &&
+            if (base->state != REQUEST_ENDED && !c->tcp_has_answered &&
                 ++r->setbacks >= SETBACKS_MAX)
                 dns_fail(r, FAILURE_TOO_LARGE, why.text);
             request_resend(base);
@@ -274,6 +277,7 @@ static bool open_tcp(struct plain_connection *c)
     if (c->tcp.events && !c->tcp.has_ended)
         return true;
     stream_client_close(&c->tcp);
+    c->tcp_has_answered = false;
     int fd = uplink_connect(c->base.upstream->config, &c->base.remote, SOCK_STREAM);
 
     if (fd >= 0 && !stream_client_open(&c->tcp, fd, NULL, &events))

@@ -1,5 +1,6 @@
 """The choice of upstream, the dns:// transport, Bootstrap= and Observe=."""
 
+import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -183,6 +184,20 @@ def test_many_large_answers_at_once(lab, first):
         )
     )
     assert [len(addresses(client.receive())) for _ in range(60)] == [50] * 60
+
+
+def test_junk_over_tcp_is_not_asked_for_without_end(lab, first):
+    def truncate_or_babble(query):
+        if query.tcp:
+            asyncio.get_running_loop().call_later(0.05, first.hang_up)
+            return bytes(20)
+        reply = dns.message.make_response(query.message)
+        reply.flags |= dns.flags.TC
+        return reply
+
+    first.handler = truncate_or_babble
+    assert lab.docd(upstream(first)).query("a.test").rcode() == dns.rcode.SERVFAIL
+    assert sum(query.tcp for query in first.queries) == 3
 
 
 def test_a_trace_shows_each_datagram(first):
