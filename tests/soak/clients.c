@@ -20,7 +20,7 @@
 
 #include "zone.h"
 
-enum { CLIENTS = 96, POPULAR_NAMES = 500, NAMES = 1000000, STALE_TTL_S = 30, PATIENCE_S = 60 };
+enum { CLIENTS = 96, POPULAR_NAMES = 500, STALE_TTL_S = 30, PATIENCE_S = 60 };
 enum outcome { RIGHT, FAILED, UNANSWERED, WRONG, OUTCOMES };
 enum way { UDP, TCP, VARLINK, NSS, WAYS };
 
@@ -164,7 +164,7 @@ static int connect_by(enum way way)
 
 static struct lookup draw_lookup(unsigned short seed[3])
 {
-    uint32_t names = nrand48(seed) % 2 ? POPULAR_NAMES : NAMES;
+    uint32_t names = nrand48(seed) % 2 ? POPULAR_NAMES : ZONE_NAMES;
     struct lookup lookup = { .number = (uint32_t)nrand48(seed) % names };
 
     lookup.ipv6 = nrand48(seed) % 2;
@@ -192,6 +192,8 @@ static void *run_client(void *argument)
         enum outcome outcome = way == NSS       ? ask_nss(&lookup)
                                : way == VARLINK ? ask_varlink(&lookup, fd)
                                                 : ask_dns(&lookup, fd, way == TCP);
+        if (zone_is_dead(lookup.number) && outcome != UNANSWERED)
+            outcome = outcome == FAILED ? RIGHT : WRONG;
         if (outcome != RIGHT)
             warnx("row %u, way %d, %s, IPv%d: %s after %d s", (unsigned)row, way, lookup.name,
                   lookup.ipv6 ? 6 : 4, names[outcome], (int)(time(NULL) - start));

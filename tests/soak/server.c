@@ -4,6 +4,7 @@
 #include <err.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "zone.h"
 
@@ -23,14 +24,26 @@ static uint8_t *put_record(uint8_t *message, uint8_t *at, size_t owner, ns_type 
     return at + len;
 }
 
+static bool is_withheld(uint32_t number)
+{
+    static time_t first_asked[ZONE_NAMES / ZONE_RARE];
+    time_t *first = &first_asked[number % ZONE_NAMES / ZONE_RARE];
+
+    if (!zone_is_slow(number))
+        return zone_is_dead(number);
+    if (!*first)
+        *first = time(NULL);
+    return time(NULL) <= *first + 1;
+}
+
 /* Turns a query into its reply, and returns the length. */
-static size_t answer(uint8_t *message)
+static size_t answer(uint8_t *message, uint32_t number)
 {
     static const uint8_t target[] = { 4, 'h', 'o', 's', 't', POINTER, NS_HFIXEDSZ };
     static const uint8_t soa[22] = { [21] = SOA_TTL_S };
     static const uint8_t opt[OPT_LEN] = { 0, 0, ns_t_opt, UDP_SIZE >> 8, UDP_SIZE & 0xff };
     const char *name = (const char *)message + NS_HFIXEDSZ;
-    uint32_t number = (uint32_t)strtoul(name + 2, NULL, 10), ttl = zone_ttl(number);
+    uint32_t ttl = zone_ttl(number);
     uint8_t *at = message + NS_HFIXEDSZ + strlen(name) + 1 + NS_QFIXEDSZ, address[16];
     ns_type type = at[-3];
     unsigned count = zone_address_count(number, type == ns_t_aaaa);
@@ -69,7 +82,11 @@ int main(int argc, char **argv)
         uint8_t message[QUERY_MAX + UDP_SIZE] = { 0 };
         socklen_t len = sizeof address;
 
-        if (recvfrom(fd, message, QUERY_MAX, 0, (struct sockaddr *)&address, &len) > NS_HFIXEDSZ)
-            sendto(fd, message, answer(message), 0, (struct sockaddr *)&address, len);
+        if (recvfrom(fd, message, QUERY_MAX, 0, (struct sockaddr *)&address, &len) <= NS_HFIXEDSZ)
+            continue;
+        uint32_t number = (uint32_t)strtoul((char *)message + NS_HFIXEDSZ + 2, NULL, 10);
+
+        if (!is_withheld(number))
+            sendto(fd, message, answer(message, number), 0, (struct sockaddr *)&address, len);
     }
 }

@@ -13,10 +13,13 @@ from statistics import median
 from types import SimpleNamespace
 
 from encrypted_dns import TRANSPORTS, serve
-from rig import Lab, free_port, namespaces, plugin_env, run
+from harness import peers
+from peers import Peer, is_bound
+from rig import Authority, Lab, free_port, namespaces, plugin_env, run
 from rig.programs import environment
 
-MODES = ("oscore", "edhoc", "psk", "dtls-psk", "quic-datagrams", "quic-streams")
+BY_DNSDIST = ("tls", "https")
+MODES = ("oscore", "edhoc", "psk", "dtls-psk", "quic-datagrams", "quic-streams", "dns", *BY_DNSDIST)
 WAYS = ("UDP", "TCP", "varlink", "NSS")
 OUTCOMES = ("right", "failed", "unanswered", "wrong")
 CELLS = list(product(MODES, WAYS, OUTCOMES))
@@ -39,10 +42,10 @@ def spawn(lab, source, *arguments, env=None):
     return process
 
 
-def lose_datagrams(port):
+def lose_packets(port):
     rules = [
-        f"udp {end} {port} numgen random mod 100 < {LOSS_PERCENT} counter drop"
-        for end in ("sport", "dport")
+        f"{protocol} {end} {port} numgen random mod 100 < {LOSS_PERCENT} counter drop"
+        for protocol, end in product(("udp", "tcp"), ("sport", "dport"))
     ]
     chain = "\n".join(["chain loss {", "type filter hook input priority 0", *rules, "}"])
     run("nft", "-f", "-", input=f"table inet soak {{\n{chain}\n}}\n", check=True)
@@ -86,10 +89,33 @@ def is_flat(name, samples):
     return late_kib <= GROWTH_MAX * early_kib and late_fds <= GROWTH_MAX * early_fds + 4
 
 
+def start_dnsdist(lab, scheme, dns):
+    port, authority = free_port(), Authority(lab.dir / scheme)
+    issued, config = authority.issue("dns.test"), lab.dir / f"{scheme}.conf"
+    listen = f'"127.0.0.1:{port}", "{issued.certificate}", "{issued.private_key}"'
+    tls, https = f"addTLSLocal({listen}, {{maxInFlight=1000}})", f"addDOHLocal({listen})"
+    listener = tls if scheme == "tls" else https
+    config.write_text(f"""
+        setSecurityPollSuffix("")
+        setLocal("127.0.0.1:{free_port()}")
+        {listener}
+        newServer({{address="127.0.0.1:{dns.port}", maxInFlight=1000}}):setUp()
+    """)
+    command = [peers.FOLDER / "usr/bin/dnsdist", "--supervised", "--disable-syslog", "-C", config]
+    peer = Peer(lab, command, lambda: is_bound(port, "tcp"), peers.environment())
+    uri = f"{scheme}://dns.test:{port}{'/dns-query' * (scheme == 'https')}"
+    return peer, port, f"[Upstream]\nURI={uri}\nAddress=127.0.0.1\nCA={authority.path}"
+
+
 def start_gateway(lab, mode, dns):
-    if mode in TRANSPORTS:
-        return serve(lab, mode, dns=dns)
-    return lab.gateway(mode, dns)
+    """The process, its port, and a stub's section for it."""
+    if mode in BY_DNSDIST:
+        return start_dnsdist(lab, mode, dns)
+    if mode == "dns":
+        docd = lab.docd(f"[Upstream]\nURI={dns.uri}")
+        return docd, docd.dns_port, f"[Upstream]\nURI=dns://127.0.0.1:{docd.dns_port}"
+    link = serve(lab, mode, dns=dns) if mode in TRANSPORTS else lab.gateway(mode, dns)
+    return link.docd, link.port, link.upstream()
 
 
 def soak(lab, modes, count, seconds):
@@ -97,13 +123,15 @@ def soak(lab, modes, count, seconds):
     port, tally = free_port(), lab.dir / "tally"
     tally.write_bytes(bytes(TALLY.size))
     spawn(lab, "server", port)
+    dns = SimpleNamespace(uri=f"dns://127.0.0.1:{port}", port=port)
     gateways, daemons, clients = [], {}, []
     for mode in modes:
-        link = start_gateway(lab, mode, SimpleNamespace(uri=f"dns://127.0.0.1:{port}"))
-        lose_datagrams(link.port)
-        stub = lab.docd(link.upstream(), name="stub")
-        gateways.append(link.docd)
-        daemons |= {f"{mode} stub": stub, f"{mode} gateway": link.docd}
+        gateway, gateway_port, upstream = start_gateway(lab, mode, dns)
+        lose_packets(gateway_port)
+        stub = daemons[f"{mode} stub"] = lab.docd(upstream, name="stub")
+        gateways.append(gateway)
+        if mode not in BY_DNSDIST:
+            daemons[f"{mode} gateway"] = gateway
         env, row = plugin_env(stub.runtime_dir), MODES.index(mode)
         clients.append(spawn(lab, "clients", stub.dns_port, tally, count, row, env=env))
 
@@ -114,7 +142,7 @@ def soak(lab, modes, count, seconds):
         if all(client.poll() is not None for client in clients):
             break
         for gateway in gateways:
-            (gateway.kill if restarts % 2 else gateway.stop)()
+            (gateway.kill if restarts % 2 or isinstance(gateway, Peer) else gateway.stop)()
             gateway.start()
         restarts += 1
         if restarts % 6 == 0:
@@ -145,6 +173,7 @@ def main():
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     arguments = parser.parse_args()
     if not namespaces.inside():
+        peers.unpack()
         namespaces.enter()
     with Lab() as lab:
         failed = soak(lab, arguments.modes, arguments.count, arguments.seconds)

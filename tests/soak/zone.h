@@ -6,11 +6,24 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { ZONE_NAMES = 1000000, ZONE_RARE = 1000 };
 enum { ZONE_ADDRESSES_MAX = 40 }; /* as AAAA records, two blocks of CoAP */
 
 static inline bool zone_has(uint32_t number)
 {
     return number % 16 != 0;
+}
+
+/* Then it is never answered. */
+static inline bool zone_is_dead(uint32_t number)
+{
+    return number % ZONE_RARE == ZONE_RARE - 1;
+}
+
+/* Then it is answered only from a second after it was first asked for. */
+static inline bool zone_is_slow(uint32_t number)
+{
+    return number % ZONE_RARE == ZONE_RARE - 2;
 }
 
 /* Then it is a CNAME for "host.nNUMBER.test". */
