@@ -119,6 +119,7 @@ def test_idle_varlink_connections_of_all_users_are_bounded(lab, docd):
         assert "parameters" in connection.call("org.varlink.service.GetInfo")
         return connection
 
+    docd.query("localhost")  # READY=1 comes before its socket is closed
     before = descriptors(docd)
     connections = [connect(60000 + number % 5) for number in range(257)]
     assert connections[0].receive() is None
