@@ -49,15 +49,18 @@ static void report(const char *path, size_t line_number, struct doc_text word, c
 }
 
 /* As in glibc, a line replaces the list unless it names nothing. */
-static bool read_domains(struct names *domains, struct doc_text words, size_t count_max,
+static bool read_domains(struct search *search, struct doc_text words, size_t count_max,
                          const char *path, size_t line_number)
 {
+    struct names *domains = &search->domains;
     uint8_t domain[DOC_DNS_NAME_MAX];
     struct doc_text word;
 
     for (bool first = true; next_word(&words, &word); first = false) {
-        if (first)
+        if (first) {
             names_fini(domains);
+            search->links_from = search->links_to = 0;
+        }
         if (domains->count == count_max)
             report(path, line_number, word, "one domain too many");
         else if (!read_domain(domain, word))
@@ -97,8 +100,7 @@ bool search_parse(struct search *search, const char *path, struct doc_text text)
         if (is_word(keyword, "options"))
             read_options(search, line);
         if ((is_list || is_word(keyword, "domain")) &&
-            !read_domains(&search->domains, line, is_list ? SEARCH_DOMAINS_MAX : 1, path,
-                          line_number)) {
+            !read_domains(search, line, is_list ? SEARCH_DOMAINS_MAX : 1, path, line_number)) {
             search_fini(search);
             return false;
         }
@@ -107,13 +109,18 @@ bool search_parse(struct search *search, const char *path, struct doc_text text)
 }
 
 /* A last root, as in "search .", stays last. */
-static bool join_domains(struct names *out, struct names first, const struct names *second)
+static bool join_domains(struct search *search, struct names own, const struct names *of_links)
 {
-    bool ends_in_root = first.count > 0 && first.items[first.count - 1][0] == 0;
+    bool ends_in_root = own.count > 0 && own.items[own.count - 1][0] == 0;
 
-    first.count -= ends_in_root;
-    return names_add_all(out, &first) && names_add_all(out, second) &&
-           (!ends_in_root || names_add(out, root));
+    own.count -= ends_in_root;
+    if (!names_add_all(&search->domains, &own))
+        return false;
+    search->links_from = search->domains.count;
+    if (!names_add_all(&search->domains, of_links))
+        return false;
+    search->links_to = search->domains.count;
+    return !ends_in_root || names_add(&search->domains, root);
 }
 
 bool search_combine(struct search *search, const struct search *file,
@@ -127,11 +134,11 @@ bool search_combine(struct search *search, const struct search *file,
     *domains = (struct names){ 0 };
     if (config->has_ndots)
         search->ndots = config->ndots;
-    bool ok = join_domains(domains, config->has_search ? config->search : file->domains,
+    bool ok = join_domains(search, config->has_search ? config->search : file->domains,
                            &config->link_search);
 
     if (ok && domains->count == 0 && own_domain)
-        ok = read_domains(domains, doc_text_of(own_domain + 1), 1, NULL, 0);
+        ok = read_domains(search, doc_text_of(own_domain + 1), 1, NULL, 0);
     if (!ok)
         search_fini(search);
     return ok;
@@ -140,6 +147,7 @@ bool search_combine(struct search *search, const struct search *file,
 bool search_equal(const struct search *a, const struct search *b)
 {
     return a->ndots == b->ndots && a->no_tld_query == b->no_tld_query && a->no_aaaa == b->no_aaaa &&
+           a->links_from == b->links_from && a->links_to == b->links_to &&
            names_equal(&a->domains, &b->domains);
 }
 
@@ -179,9 +187,13 @@ bool search_expand(const struct search *search, const uint8_t *name, struct cand
     *out = (struct candidates){ .as_is_first = dots >= search->ndots };
     if (out->as_is_first && !names_add(&out->names, name))
         return false;
-    for (size_t i = 0; i < domain_count; i++)
+    for (size_t i = 0; i < domain_count; i++) {
+        /* Or a link would see, in clear, every public name that lacks the family asked for. */
+        if (dots > 0 && i >= search->links_from && i < search->links_to)
+            continue;
         if (!add_candidate(&out->names, name, search->domains.items[i]))
             return false;
+    }
     if (names_have(&out->names, name))
         return true;
     out->as_is_never = dots == 0 && search->no_tld_query && out->names.count > 0;

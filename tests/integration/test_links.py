@@ -56,6 +56,7 @@ def test_a_lans_names_resolve_while_its_lease_lasts(lab):
     assert has_printer(docd)
     assert docd.getent("hosts", "printer").addresses == ["192.168.1.9"]
     assert docd.query("other.org").rcode() == dns.rcode.NXDOMAIN
+    assert not docd.getent("hosts", "other.org").addresses
     assert {query.name for query in docd.lan.queries} == {"printer.lan"}
     assert links(docd)["lo"] == {
         "name": "lo",
