@@ -54,6 +54,8 @@ static void schedule(struct pending_query *pending)
                                       pending->first_lookup_due_ms));
 }
 
+/* NOLINTBEGIN(*unix.Malloc): the analyzer misses that lookup_end unlinks what it frees */
+
 /* Ends a lookup, and returns the query that is yet to be answered. */
 static struct query lookup_end(struct lookup *lookup)
 {
@@ -416,6 +418,8 @@ static void on_timer(void *user)
     }
     pending_advance(pending);
 }
+
+/* NOLINTEND(*unix.Malloc) */
 
 static struct pending_query *pending_find(const struct resolver *resolver,
                                           const struct cache_key *key)

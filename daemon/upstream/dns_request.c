@@ -154,7 +154,7 @@ static struct upstream_request *start(struct upstream *upstream, const struct up
     if (r) {
         *r = (struct dns_request){
             .base = { .flow = query->flow, .on_trace = query->on_trace, .user = query->user },
-            .handle = { upstream },
+            .handle = { .upstream = upstream },
             .on_reply = query->on_reply,
             .len = query->len,
         };

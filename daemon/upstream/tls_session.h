@@ -25,7 +25,7 @@ struct tls_session {
 };
 
 /* For an SSL that has its BIOs, before its ClientHello is written. */
-void tls_session_attach(struct tls_session *session, SSL *ssl);
+void tls_session_attach(struct tls_session *tls, SSL *ssl);
 /* Its info callback, or a part of it. A fatal alert fails the connection. */
 void tls_session_on_info(const SSL *ssl, int where, int value);
 

@@ -37,6 +37,7 @@ static struct session *connecting;
  * libcoap makes a socket, connects it and sends its hello in one call, with no way in between to
  * set Interface= or FirewallMark=. So the program has this connect(), in place of libc's.
  */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t len)
 {
     if (connecting) {
