@@ -45,7 +45,8 @@ def image(request, tmp_path_factory):
     require(packages, f"scripts/test-system has not built packages for {release}")
     require_program("systemd-nspawn")
     root = tmp_path_factory.mktemp(release) / "root"
-    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils"
+    # ca-certificates takes longer to set up than most tests, each of which would install it.
+    extras = "systemd,systemd-sysv,dbus,iproute2,nsd,bind9-dnsutils,ca-certificates"
     options = ["--quiet", "--variant=apt", f"--include={extras}", "--dpkgopt=force-unsafe-io"]
     subprocess.run([require_program("mmdebstrap"), *options, release, root], check=True)
 

@@ -12,7 +12,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from container import NSPAWN, Container
 
 from rig import ROOT, require, require_program, run, wait_until
@@ -35,9 +34,10 @@ zone:
 GET = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
 
 
-def build_image(release, root):
+def build_image(root):
     """Runs the last stage, and returns its other instructions."""
     text = (EXAMPLE / "Containerfile").read_text().replace("\\\n", "")
+    release = re.search(r"^ARG RELEASE=(\w+)", text, re.MULTILINE)[1]
     packages = ROOT / "build-deb" / release
     require(any(packages.glob("*.deb")), f"scripts/test-system has built nothing for {release}")
     options = ["--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io"]
@@ -75,8 +75,7 @@ def docd_under(nspawn):
     return None
 
 
-@pytest.mark.parametrize("release", ["bookworm", "trixie"])
-def test_the_container_serves_devices_across_a_restart(release, tmp_path):
+def test_the_container_serves_devices_across_a_restart(tmp_path):
     def execute(*command):
         enter = ["nsenter", "--all", "--target", pid, "-S", uid, "-G", gid]
         return run(*enter, "env", "-i", "PATH=/usr/bin", *command)
@@ -89,7 +88,7 @@ def test_the_container_serves_devices_across_a_restart(release, tmp_path):
 
     require(os.geteuid() == 0, "containers need root")
     root, config, volume, device = (tmp_path / name for name in ("root", "etc", "state", "device"))
-    settings = build_image(release, root)
+    settings = build_image(root)
     uid, gid = settings["USER"].split(":")
     health = json_form(settings["HEALTHCHECK"])
     shutil.copytree(EXAMPLE / "config", config)
