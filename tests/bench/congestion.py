@@ -9,7 +9,7 @@ from harness.load import paced_lookups
 from rig import Lab
 
 DEVICES, SECONDS, RATE, DELAY_S, TIMEOUT_S = 8, 15, 8000, 0.025, 10
-LOADS, QUEUES_S = (0.5, 0.9, 1.5), (0.05, 1)
+LOADS, QUEUES_S = (0.9, 1.5), (0.05, 1)
 
 
 def measure(case):

@@ -68,7 +68,7 @@ def full_sizes(lab, origin):
 def main():
     with Lab() as lab:
         origin = cost.Origin(lab)
-        stubs = {"docd": origin.stub(), **origin.tls_stubs()}
+        stubs = {"docd": origin.stub(), "docd, TLS": origin.tls_docd(), **origin.tls_stubs()}
         stubs["dnsmasq"] = peers.dnsmasq(lab, cost.new_host(), origin.plain)
         stubs["systemd-resolved"] = peers.resolved(lab, origin.plain)
         for stub in stubs.values():
@@ -90,13 +90,7 @@ def main():
         for label in stubs
     ]
     header = ["Stub", "Memory, idle", "With 10,000 names", "Wake-ups a minute", "First answer"]
-    best = min(starts.keys() - {"docd"}, key=starts.get)
-    return (
-        f"{table(header, rows)}\n"
-        + cost.ratio_line("Idle memory against stubby", idle["docd"] / idle["stubby"])
-        + cost.ratio_line("With 10,000 names against dnsmasq", full["docd"] / full["dnsmasq"])
-        + cost.ratio_line(f"First answer against {best}", starts["docd"] / starts[best])
-    )
+    return table(header, rows)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ TITLES = {
 }
 NAMES = [f"device-{i:05}.example.org" for i in range(12)]
 ZONE = "\n".join(f"{name}. 3600 AAAA 2001:db8::1" for name in NAMES)
-REPEATS, STUBS, HOP_DELAY_S, LOSSES = 3, 10, 0.02, (0.1, 0.2)
+REPEATS, STUBS, HOP_DELAY_S, LOSS = 3, 10, 0.02, 0.2
 PATHS = [
     ("psk", False),
     *((mode, proxy) for mode in ("oscore", "edhoc", "group") for proxy in (False, True)),
@@ -64,12 +64,12 @@ def cost_row(mode):
     return [TITLES[mode], *cold, *restarted[:2], *warm[:2]]
 
 
-def lossy_path(lab, mode, has_proxy, loss):
+def lossy_path(lab, mode, has_proxy):
     """The stubs, and the hop that ends at the gateway."""
 
     def hop(port, seed):
         relay = lab.relay(port, seed=seed)
-        relay.loss, relay.delay = loss, HOP_DELAY_S
+        relay.loss, relay.delay = LOSS, HOP_DELAY_S
         return relay
 
     folder, port = lab.dir / "keys", free_port()
@@ -88,19 +88,18 @@ def lossy_path(lab, mode, has_proxy, loss):
     return [lab.docd(f"[Upstream]\n{way}\n{mode}={key.device}", name="stub") for key in keys], last
 
 
-def path_row(mode, has_proxy, loss):
+def path_row(mode, has_proxy):
     def ask_all(numbered):
         names = random.Random(numbered[0]).sample(NAMES, len(NAMES))
         return [lookup_time(numbered[1], name) for name in names]
 
     with Lab() as lab:
-        stubs, last = lossy_path(lab, mode, has_proxy, loss)
+        stubs, last = lossy_path(lab, mode, has_proxy)
         times = list(itertools.chain(*side_by_side(ask_all, enumerate(stubs))))
         datagrams = len(last.captured)
     return [
         TITLES[mode],
         "yes" if has_proxy else "no",
-        f"{loss:.0%}",
         f"{sum(t < math.inf for t in times) / len(times):.1%}",
         *(duration(percentile(times, percent)) for percent in (50, 90)),
         f"{datagrams / len(times):.2f}",
@@ -110,10 +109,10 @@ def path_row(mode, has_proxy, loss):
 def main():
     cost_header = ["Mode", "Cold: datagrams", "bytes", "round trips"]
     cost_header += ["Device restarted: datagrams", "bytes", "Warm: datagrams", "bytes"]
-    path_header = ["Mode", "Proxy", "Loss a hop", "Answered", "Median", "90th percentile"]
+    path_header = ["Mode", "Proxy", "Answered", "Median", "90th percentile"]
     path_header += ["Last hop: datagrams a lookup"]
     cost_rows = side_by_side(cost_row, TITLES)
-    path_rows = side_by_side(lambda run: path_row(*run), [(*p, x) for x in LOSSES for p in PATHS])
+    path_rows = side_by_side(lambda path: path_row(*path), PATHS)
     return f"{table(cost_header, cost_rows)}\n{table(path_header, path_rows)}"
 
 

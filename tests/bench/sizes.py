@@ -21,14 +21,14 @@ class Case:
 
     @property
     def label(self):
-        method = "" if self.transport == "udp" else f", {self.method.upper()}"
+        method = ", GET" if self.method == "get" else ""
         return LABELS[self.transport] + method + (", CBOR" if self.format == "cbor" else "")
 
 
 CASES = [Case("udp")] + [
     Case(transport, *variant)
     for transport in ("coap", "coaps", "oscore")
-    for variant in (["fetch"], ["post"], ["get"], ["fetch", "cbor"])
+    for variant in (["fetch"], ["get"], ["fetch", "cbor"])
 ]
 
 
@@ -88,16 +88,16 @@ def main():
         totals[case.label] = [ours["query"] + ours["response_aaaa"]]
         if published and (case.method, case.format) == ("fetch", "dns"):
             theirs = published[case.transport]
-            rows[-1] += [cell(*theirs[message]) for message in MESSAGES]
+            rows[-1].append(", ".join(cell(*theirs[message]) for message in MESSAGES))
             totals[case.label].append(theirs["query"][0] + theirs["response_aaaa"][0])
         elif published:
-            rows[-1] += [""] * len(MESSAGES)
+            rows[-1].append("")
     header, legend, note = ["Transport", *MESSAGES.values()], ["docd"], ""
     if published:
-        header += [f"Paper: {title}" for title in MESSAGES.values()]
+        header.append("Paper")
         legend.append("paper")
     else:
-        note = f"The paper's columns are left out: {paper.SIZES_FILE.name} was not found.\n\n"
+        note = f"The paper's column is left out: {paper.SIZES_FILE.name} was not found.\n\n"
     bars = plot.bars("sizes", "UDP payload of an AAAA lookup, both ways, in bytes", totals, legend)
     return f"{table(header, rows)}\n{note}{bars}"
 

@@ -68,13 +68,19 @@ class Origin:
         """
         peers.unbound(lab, host, ("127.0.0.1", lab.dns_server().port), server=server)
 
-    def stub(self, resolver=""):
-        """A docd that asks over OSCORE, through a gateway of its own, and listens as peers do."""
-        host, upstream = new_host(), self._lab.gateway("oscore", self).upstream()
-        config = f"{upstream}[Listen]\nURI=dns://{host}\n[Resolver]\n{resolver}"
-        docd = self._lab.docd(config, dns_listener=False)
+    def _docd(self, config):
+        host = new_host()
+        docd = self._lab.docd(f"{config}\n[Listen]\nURI=dns://{host}", dns_listener=False)
         docd.host = host
         return docd
+
+    def stub(self, resolver=""):
+        """A docd that asks over OSCORE, through a gateway of its own, and listens as peers do."""
+        return self._docd(f"{self._lab.gateway('oscore', self).upstream()}[Resolver]\n{resolver}")
+
+    def tls_docd(self, uri=f"tls://{TLS_NAME}"):
+        authority = self.trust["authority"].path
+        return self._docd(f"[Upstream]\nURI={uri}\nAddress={self.tls[0]}\nCA={authority}")
 
     def tls_unbound(self, server=""):
         server += f'\ntls-cert-bundle: "{self.trust["authority"].path}"'
