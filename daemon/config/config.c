@@ -368,6 +368,7 @@ static struct config *free_derived(struct config *config)
     config_drop_upstreams(config);
     free(config->upstreams);
     free(config->resolver.link_search.items);
+    free(config->resolver.link_domains.items);
     free(config);
     return base;
 }

@@ -62,7 +62,8 @@ struct resolver_config {
     bool private_is_local;      /* PrivateZones= */
     bool has_search, has_ndots; /* otherwise they come from resolv_conf */
     struct names search;
-    struct names link_search; /* what links add to the search list; in a derived config only */
+    /* In a derived config only: what links add to the search list, and what they are asked. */
+    struct names link_search, link_domains;
     unsigned ndots;
     bool dns64_auto;
     struct network dns64_prefix; /* of length 0 for none; a derived config has the one found */
@@ -152,8 +153,8 @@ struct config *config_from_settings(const struct config_setting *settings, size_
 
 /*
  * A copy to be changed before anybody else sees it, with room for CONFIG_UPSTREAMS_MAX upstreams.
- * It owns link_search and each upstream's addresses, bootstrap and domains, and shares all else.
- * NULL when out of memory.
+ * It owns the links' names and each upstream's addresses, bootstrap and domains, and shares all
+ * else. NULL when out of memory.
  */
 struct config *config_derive(struct config *base);
 void config_drop_upstreams(struct config *derived);

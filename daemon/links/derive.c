@@ -109,6 +109,7 @@ static bool add_link(struct config *config, const struct link *link, size_t serv
     struct names domains = { 0 };
     bool ok = names_add_all(&domains, &link->domains) &&
               (!finds_prefix || names_add(&domains, NAT64_DISCOVERY_NAME)) &&
+              names_add_all(&config->resolver.link_domains, &link->domains) &&
               names_add_all(&config->resolver.link_search, &link->search);
 
     for (size_t i = 0; ok && domains.count > 0 && i < link->server_count && i < server_count; i++) {

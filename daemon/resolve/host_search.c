@@ -57,10 +57,8 @@ static bool read_domains(struct search *search, struct doc_text words, size_t co
     struct doc_text word;
 
     for (bool first = true; next_word(&words, &word); first = false) {
-        if (first) {
-            names_fini(domains);
-            search->links_from = search->links_to = 0;
-        }
+        if (first)
+            search_fini(search);
         if (domains->count == count_max)
             report(path, line_number, word, "one domain too many");
         else if (!read_domain(domain, word))
@@ -109,18 +107,29 @@ bool search_parse(struct search *search, const char *path, struct doc_text text)
 }
 
 /* A last root, as in "search .", stays last. */
-static bool join_domains(struct search *search, struct names own, const struct names *of_links)
+static bool join_domains(struct names *out, struct names first, const struct names *second)
 {
-    bool ends_in_root = own.count > 0 && own.items[own.count - 1][0] == 0;
+    bool ends_in_root = first.count > 0 && first.items[first.count - 1][0] == 0;
 
-    own.count -= ends_in_root;
-    if (!names_add_all(&search->domains, &own))
-        return false;
-    search->links_from = search->domains.count;
-    if (!names_add_all(&search->domains, of_links))
-        return false;
-    search->links_to = search->domains.count;
-    return !ends_in_root || names_add(&search->domains, root);
+    first.count -= ends_in_root;
+    return names_add_all(out, &first) && names_add_all(out, second) &&
+           (!ends_in_root || names_add(out, root));
+}
+
+/*
+ * Otherwise a link would see, in clear, every public name that lacks the family asked for. DHCP
+ * clients write their domains into resolv.conf too, so only Search= counts as the user's choice.
+ */
+static bool find_dotless(struct search *search, const struct resolver_config *config)
+{
+    for (size_t i = 0; i < search->domains.count; i++) {
+        const uint8_t *domain = search->domains.items[i];
+
+        if (*domain && names_cover(&config->link_domains, domain) &&
+            !names_have(&config->search, domain) && !names_add(&search->dotless, domain))
+            return false;
+    }
+    return true;
 }
 
 bool search_combine(struct search *search, const struct search *file,
@@ -131,14 +140,15 @@ bool search_combine(struct search *search, const struct search *file,
     struct names *domains = &search->domains;
 
     *search = *file;
-    *domains = (struct names){ 0 };
+    search->domains = search->dotless = (struct names){ 0 };
     if (config->has_ndots)
         search->ndots = config->ndots;
-    bool ok = join_domains(search, config->has_search ? config->search : file->domains,
+    bool ok = join_domains(domains, config->has_search ? config->search : file->domains,
                            &config->link_search);
 
     if (ok && domains->count == 0 && own_domain)
         ok = read_domains(search, doc_text_of(own_domain + 1), 1, NULL, 0);
+    ok = ok && find_dotless(search, config);
     if (!ok)
         search_fini(search);
     return ok;
@@ -147,13 +157,13 @@ bool search_combine(struct search *search, const struct search *file,
 bool search_equal(const struct search *a, const struct search *b)
 {
     return a->ndots == b->ndots && a->no_tld_query == b->no_tld_query && a->no_aaaa == b->no_aaaa &&
-           a->links_from == b->links_from && a->links_to == b->links_to &&
-           names_equal(&a->domains, &b->domains);
+           names_equal(&a->domains, &b->domains) && names_equal(&a->dotless, &b->dotless);
 }
 
 void search_fini(struct search *search)
 {
     names_fini(&search->domains);
+    names_fini(&search->dotless);
 }
 
 static unsigned count_dots(const uint8_t *name)
@@ -188,8 +198,7 @@ bool search_expand(const struct search *search, const uint8_t *name, struct cand
     if (out->as_is_first && !names_add(&out->names, name))
         return false;
     for (size_t i = 0; i < domain_count; i++) {
-        /* Or a link would see, in clear, every public name that lacks the family asked for. */
-        if (dots > 0 && i >= search->links_from && i < search->links_to)
+        if (dots > 0 && names_have(&search->dotless, search->domains.items[i]))
             continue;
         if (!add_candidate(&out->names, name, search->domains.items[i]))
             return false;

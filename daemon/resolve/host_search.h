@@ -9,8 +9,8 @@ enum { SEARCH_DOMAINS_MAX = 32, SEARCH_NDOTS_MAX = 15 };
 
 /* What resolv.conf(5) says of names. */
 struct search {
-    struct names domains;        /* the root among them stands for the name as it is */
-    size_t links_from, links_to; /* those of them that only links have announced */
+    struct names domains; /* the root among them stands for the name as it is */
+    struct names dotless; /* those of them that serve only names without a dot */
     unsigned ndots;
     bool no_tld_query, no_aaaa;
 };

@@ -107,6 +107,16 @@ def test_a_kept_file_of_links_opens_and_a_torn_one_stops_nothing(lab):
     assert links(docd) == {} and "links.json" in docd.log
 
 
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_a_lans_domain_in_resolv_conf_shows_it_no_public_name(lab, is_chosen):
+    docd = start(lab, "[Link]\nName=lo\n" + "[Resolver]\nSearch=lan\n" * is_chosen)
+    docd.resolv_conf.write_text("search lan\n")
+    announce(docd, "~lan")
+    wait_until(lambda: docd.getent("hosts", "printer").addresses == ["192.168.1.9"])
+    assert not docd.getent("hosts", "other.org").addresses
+    assert ("other.org.lan" in {query.name for query in docd.lan.queries}) == is_chosen
+
+
 def test_resolvconf_keeps_each_programs_word_apart(lab):
     docd = start(lab)
     resolvconf = lab.dir / "resolvconf"
