@@ -7,7 +7,7 @@
 
 enum exit_code asker_open_daemon(struct asker *asker)
 {
-    struct client *client = &asker->client;
+    struct docd_client *client = &asker->client;
 
     asker->status = client_call(client, "GetStatus", json_object_new_object());
     if (!asker->status)
@@ -79,7 +79,7 @@ static json_object *ask_directly(struct resolver *resolver, json_object *paramet
 
 json_object *asker_ask(struct asker *asker, json_object *parameters)
 {
-    struct client *client = &asker->client;
+    struct docd_client *client = &asker->client;
     json_object *reply = asker->resolver ? ask_directly(asker->resolver, parameters, &client->error)
                                          : client_call(client, "Query", parameters);
     json_object *answer = json_object_get(json_get(reply, "answer"));

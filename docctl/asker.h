@@ -7,7 +7,7 @@
 
 /* Start from a zeroed one. */
 struct asker {
-    struct client client;
+    struct docd_client client;
     json_object *status; /* the daemon's */
     struct resolver *resolver;
 };

@@ -103,7 +103,7 @@ static void judge(struct doctor *doctor, json_object *upstream, json_object *cou
 
 static void check_upstream(struct doctor *doctor, json_object *upstreams, size_t index)
 {
-    struct client *client = &doctor->daemon.client;
+    struct docd_client *client = &doctor->daemon.client;
     json_object *answer = is_first_for_its_domain(upstreams, index)
                               ? probe(doctor, first_domain(json_at(upstreams, index)))
                               : NULL;

@@ -18,7 +18,7 @@ static bool set_timeout(int fd, int option, uint64_t ms)
     return setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof timeout) == 0;
 }
 
-static bool fail_to_connect(struct client *client, int cause)
+static bool fail_to_connect(struct docd_client *client, int cause)
 {
     const struct instance *instance = instance_get();
 
@@ -31,7 +31,7 @@ static bool fail_to_connect(struct client *client, int cause)
     return fail(&client->error, "cannot connect to %s: %s", instance->socket, strerror(cause));
 }
 
-static bool open_connection(struct client *client)
+static bool open_connection(struct docd_client *client)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     const char *path = instance_get()->socket;
@@ -52,7 +52,7 @@ static bool open_connection(struct client *client)
     return false;
 }
 
-static bool send_call(struct client *client, const char *text)
+static bool send_call(struct docd_client *client, const char *text)
 {
     uint64_t wait_ms = client->more ? 0 : CLIENT_TIMEOUT_MS + client->extra_wait_ms;
 
@@ -67,7 +67,7 @@ static bool send_call(struct client *client, const char *text)
     return fail(&client->error, "cannot send to docd: %s", strerror(errno));
 }
 
-static void explain_error(struct client *client, json_object *reply)
+static void explain_error(struct docd_client *client, json_object *reply)
 {
     json_object *parameters = json_get(reply, "parameters");
 
@@ -87,7 +87,7 @@ static void explain_error(struct client *client, json_object *reply)
     }
 }
 
-static json_object *read_reply(struct client *client)
+static json_object *read_reply(struct docd_client *client)
 {
     char *text = NULL;
     size_t cap = 0;
@@ -109,7 +109,7 @@ static json_object *read_reply(struct client *client)
     return reply;
 }
 
-json_object *client_next_reply(struct client *client)
+json_object *client_next_reply(struct docd_client *client)
 {
     json_object *reply = read_reply(client);
     json_object *parameters = NULL;
@@ -125,7 +125,7 @@ json_object *client_next_reply(struct client *client)
     return parameters;
 }
 
-json_object *client_call(struct client *client, const char *method, json_object *parameters)
+json_object *client_call(struct docd_client *client, const char *method, json_object *parameters)
 {
     json_object *call = json_object_new_object();
     char name[64];
@@ -141,7 +141,7 @@ json_object *client_call(struct client *client, const char *method, json_object 
     return sent ? client_next_reply(client) : NULL;
 }
 
-void client_close(struct client *client)
+void client_close(struct docd_client *client)
 {
     if (client->in)
         fclose(client->in);
@@ -150,7 +150,7 @@ void client_close(struct client *client)
 
 json_object *client_ask(const char *method, json_object *parameters, enum exit_code *code)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
     json_object *reply = client_call(&client, method, parameters);
 
     *code = reply ? EXIT_OK : complain(client.code, "%s", client.error.text);

@@ -7,7 +7,7 @@
 enum { CLIENT_TIMEOUT_MS = 30000 };
 
 /* A zeroed client connects when it is first used. */
-struct client {
+struct docd_client {
     FILE *in;
     uint64_t extra_wait_ms; /* for calls that wait for the network */
     bool more;              /* calls ask for several replies, and wait for ever */
@@ -19,9 +19,9 @@ struct client {
 };
 
 /* Takes over the parameters. Returns those of the reply, for the caller to put; or NULL. */
-json_object *client_call(struct client *client, const char *method, json_object *parameters);
-json_object *client_next_reply(struct client *client);
-void client_close(struct client *client);
+json_object *client_call(struct docd_client *client, const char *method, json_object *parameters);
+json_object *client_next_reply(struct docd_client *client);
+void client_close(struct docd_client *client);
 
 /* One call on a connection of its own. It complains of a failure, and sets *code either way. */
 json_object *client_ask(const char *method, json_object *parameters, enum exit_code *code);

@@ -54,7 +54,7 @@ static bool judge_daemon(struct survey *survey, const struct setup *setup, struc
     return rivals_check_directory(&own, directory, error);
 }
 
-/* A configuration that we cannot read tells nothing, and excuses nothing. */
+/* A daemon whose configuration we cannot read may have the key. */
 static bool check_selected(struct survey *survey, struct error *error)
 {
     struct setup setup;

@@ -1,7 +1,7 @@
 #include "docctl/client.h"
 #include "docctl/verbs.h"
 
-static json_object *unreachable(const struct client *client)
+static json_object *unreachable(const struct docd_client *client)
 {
     json_object *health = json_object_new_object();
 
@@ -12,7 +12,7 @@ static json_object *unreachable(const struct client *client)
 
 static enum exit_code run(const struct command *command)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
     json_object *status = client_call(&client, "GetStatus", json_object_new_object());
 
     client.extra_wait_ms = (uint64_t)json_get_int(status, "timeoutMs");

@@ -218,7 +218,7 @@ const struct edhoc_own_key *key_folder_need_gateway_key(struct key_folder *folde
 
 enum exit_code key_folder_reload(const struct setup *setup, struct error *error)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
 
     if (!setup->is_running)
         return EXIT_OK;

@@ -19,7 +19,7 @@ static void print_answer(json_object *answer)
 
 static enum exit_code run(const struct command *command)
 {
-    struct client client = { .more = true };
+    struct docd_client client = { .more = true };
     json_object *reply = client_call(&client, "Monitor", json_object_new_object());
 
     for (; reply; reply = fflush(stdout) == 0 ? client_next_reply(&client) : NULL) {

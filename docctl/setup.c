@@ -26,7 +26,7 @@ static void unescape_path(char out[PATH_MAX], const char *text)
     out[len] = '\0';
 }
 
-static bool ask_daemon(struct setup *setup, struct client *client)
+static bool ask_daemon(struct setup *setup, struct docd_client *client)
 {
     json_object *status = client_call(client, "GetStatus", json_object_new_object());
     json_object *state = json_get(status, "oscoreState");
@@ -64,7 +64,7 @@ static bool read_files(struct setup *setup, struct error *error)
 /* A running daemon knows best: its file may have changed, or be another one. */
 bool setup_open(struct setup *setup, struct error *error)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
 
     if (ask_daemon(setup, &client))
         return true;
@@ -150,7 +150,7 @@ bool setup_get_reader(json_object *keys, struct user *user)
 
 enum folder_use setup_find_use(const char *folder, struct user *reader)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
     struct setup setup;
     struct error error;
     enum folder_use use = FOLDER_UNRELATED;
@@ -170,7 +170,7 @@ enum folder_use setup_find_use(const char *folder, struct user *reader)
 
 void setup_tell_of_skipped(void)
 {
-    struct client client = { 0 };
+    struct docd_client client = { 0 };
     struct setup setup;
 
     (void)ask_daemon(&setup, &client);

@@ -26,9 +26,10 @@ bool dns_cbor_encode_response(const uint8_t *msg, size_t len,
  */
 bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_question,
                            struct doc_writer *out, struct error *error);
+/* `types` are those of a brief query, or NULL. */
 bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
-                              const struct doc_dns_question *question, struct doc_writer *out,
-                              struct error *error);
+                              const struct doc_dns_question *question, const struct qtypes *types,
+                              struct doc_writer *out, struct error *error);
 
 /*
  * Brief messages have nothing but questions and answers, so a denial is an empty answer section (as
@@ -42,10 +43,6 @@ bool dns_cbor_encode_brief_query(const uint8_t *msg, size_t len, const struct qt
                                  struct doc_writer *out);
 bool dns_cbor_encode_brief_response(const uint8_t *msg, size_t len, const struct qtypes *listed,
                                     struct doc_writer *out);
-bool dns_cbor_decode_brief_response(const uint8_t *cbor, size_t len, bool packed,
-                                    const struct doc_dns_question *question,
-                                    const struct qtypes *types, struct doc_writer *out,
-                                    struct error *error);
 bool dns_cbor_starts_with_false(const uint8_t *cbor, size_t len);
 
 #endif

@@ -437,20 +437,14 @@ bool dns_cbor_decode_query(const uint8_t *cbor, size_t len, bool *include_questi
 }
 
 bool dns_cbor_decode_response(const uint8_t *cbor, size_t len, bool packed,
-                              const struct doc_dns_question *question, struct doc_writer *out,
-                              struct error *error)
+                              const struct doc_dns_question *question, const struct qtypes *types,
+                              struct doc_writer *out, struct error *error)
 {
     struct known known = { question, { { question ? question->type : 0 }, 1 } };
 
+    if (types)
+        known.types = *types;
     return decode(cbor, len, packed, NULL, &known, out, error);
-}
-
-bool dns_cbor_decode_brief_response(const uint8_t *cbor, size_t len, bool packed,
-                                    const struct doc_dns_question *question,
-                                    const struct qtypes *types, struct doc_writer *out,
-                                    struct error *error)
-{
-    return decode(cbor, len, packed, NULL, &(struct known){ question, *types }, out, error);
 }
 
 bool dns_cbor_starts_with_false(const uint8_t *cbor, size_t len)

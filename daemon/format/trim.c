@@ -72,7 +72,7 @@ static uint64_t last_rank(const struct trim *trim, struct doc_dns_parser parser)
     return best[trim->max_addresses - 1];
 }
 
-/* Keeps those of the wishes that change this message. */
+/* Turns off each kind of trimming that would not change this message. */
 static struct trim what_applies(struct trim trim, const struct doc_dns_parser *parser)
 {
     bool is_for_addresses = parser->qtype == DOC_DNS_A || parser->qtype == DOC_DNS_AAAA;

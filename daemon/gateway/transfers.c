@@ -226,8 +226,7 @@ static bool is_download_of(const struct transfer *t, const struct transfer_key *
     return !t->is_upload && t->key.question == key->question && t->key.operation == key->operation;
 }
 
-/* The same question under the same tag is a retry. Its answer may differ, and must not be a rival.
- */
+/* The same question under the same tag is a retry. It replaces the earlier transfer. */
 static void drop_earlier_tries(struct transfers *transfers, const struct transfer_key *key)
 {
     struct transfer *next;

@@ -10,9 +10,8 @@
 #include "daemon/keys/key_set.h"
 #include "src/edhoc/edhoc.h"
 
-/* Neither ends in .edhoc, so that a docd that does not know them passes over them. */
+/* Not .edhoc, so that a docd that does not know the file passes over it. */
 #define EDHOC_OWN_SUFFIX ".edhoc-key"
-#define EDHOC_PUBLIC_SUFFIX ".edhoc-public"
 
 enum {
     EDHOC_DEVICE_CREDENTIAL,

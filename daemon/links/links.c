@@ -56,7 +56,7 @@ static bool build_table(struct link_table *table, const struct link_store *store
     return ok;
 }
 
-/* It ends with the lease too: the next network has been given no such leave. */
+/* It ends with the lease too: the user allowed it for this network only. */
 static const struct link *find_unprotected(const struct links *links,
                                            const struct link_table *table)
 {

@@ -201,7 +201,7 @@ static void finish(void *user)
 
 static void advance(struct several *several)
 {
-    /* A client that sends two questions may not ask again, so a denial alone waits. */
+    /* A client that sends two questions may not ask again, so a denial waits for the other. */
     enum worth enough = several->types.form == TYPES_AS_QUESTIONS ? WORTH_RECORDS : WORTH_ERROR;
 
     if (--several->open == 0)

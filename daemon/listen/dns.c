@@ -92,7 +92,7 @@ static size_t connection_receive(void *user, uint8_t *bytes, size_t len)
 
 static void *connection_open(void *user, struct stream *stream, const struct stream_peer *peer)
 {
-    static const struct dns_transport tcp = { .send = tcp_send };
+    static const struct dns_endpoint_kind tcp = { .send = tcp_send };
     struct dns_listener *listener = user;
     const struct networks *allow = &listener->base.config->allow;
 
@@ -159,7 +159,7 @@ struct listener *dns_listener_new(struct service *service, const struct listen_c
                                   struct error *error)
 {
     static const struct listener_ops ops = { .free = dns_listener_free };
-    static const struct dns_transport udp = { .room = udp_room, .send = udp_send };
+    static const struct dns_endpoint_kind udp = { .room = udp_room, .send = udp_send };
     struct dns_listener *listener = calloc(1, sizeof *listener);
 
     if (!listener) {

@@ -65,9 +65,9 @@ struct listener *dtls_listener_new(struct service *service, const struct listen_
                                    struct error *error)
 {
     static const struct listener_ops ops = { dtls_listener_reload, dtls_listener_free };
-    static const struct dns_transport dtls = { .is_encrypted = true,
-                                               .room = room,
-                                               .send = send_reply };
+    static const struct dns_endpoint_kind dtls = { .is_encrypted = true,
+                                                   .room = room,
+                                                   .send = send_reply };
     struct dtls_listener *listener = calloc(1, sizeof *listener);
 
     if (!listener) {

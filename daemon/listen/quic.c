@@ -17,7 +17,7 @@ struct quic_listener {
     struct quic_server *server;
 };
 
-struct client {
+struct quic_peer {
     struct dns_endpoint endpoint;
     const struct quic *api;
     struct quic_connection *connection;
@@ -25,7 +25,7 @@ struct client {
 
 static size_t room(const struct dns_endpoint *endpoint, const struct client_query *query)
 {
-    const struct client *client = CONTAINER_OF(endpoint, struct client, endpoint);
+    const struct quic_peer *client = CONTAINER_OF(endpoint, struct quic_peer, endpoint);
 
     (void)query;
     return client->api->status(client->connection).datagram_room;
@@ -35,7 +35,7 @@ static size_t room(const struct dns_endpoint *endpoint, const struct client_quer
 static void send_reply(struct dns_endpoint *endpoint, const struct dns_origin *to,
                        const uint8_t *reply, size_t len)
 {
-    const struct client *client = CONTAINER_OF(endpoint, struct client, endpoint);
+    const struct quic_peer *client = CONTAINER_OF(endpoint, struct quic_peer, endpoint);
 
     if (to->is_datagram)
         (void)client->api->send_datagram(client->connection, reply, len);
@@ -43,7 +43,7 @@ static void send_reply(struct dns_endpoint *endpoint, const struct dns_origin *t
         client->api->reply(client->connection, to->tag, reply, len);
 }
 
-static void take_question(struct client *client, const struct quic_event *event)
+static void take_question(struct quic_peer *client, const struct quic_event *event)
 {
     struct quic_status status = client->api->status(client->connection);
     struct dns_origin from = {
@@ -63,7 +63,7 @@ static void take_question(struct client *client, const struct quic_event *event)
 
 static void on_event(void *user, const struct quic_event *event)
 {
-    struct client *client = user;
+    struct quic_peer *client = user;
 
     switch (event->kind) {
     case QUIC_STREAM_MESSAGE:
@@ -86,7 +86,7 @@ static void on_event(void *user, const struct quic_event *event)
 
 static void *on_open(void *user, struct quic_connection *connection)
 {
-    static const struct dns_transport quic = {
+    static const struct dns_endpoint_kind quic = {
         .is_encrypted = true,
         .always_pads = true, /* RFC 9250 section 5.4 */
         .room = room,
@@ -94,11 +94,11 @@ static void *on_open(void *user, struct quic_connection *connection)
         .datagrams_max = OPEN_QUESTIONS_MAX,
     };
     struct quic_listener *listener = user;
-    struct client *client = malloc(sizeof *client);
+    struct quic_peer *client = malloc(sizeof *client);
 
     if (client)
-        *client = (struct client){ dns_endpoint_of(&quic, &listener->base, listener->resolver),
-                                   listener->api, connection };
+        *client = (struct quic_peer){ dns_endpoint_of(&quic, &listener->base, listener->resolver),
+                                      listener->api, connection };
     return client;
 }
 

@@ -22,11 +22,10 @@ struct dns_request {
     struct client_lookup lookup;
 };
 
-struct dns_endpoint dns_endpoint_of(const struct dns_transport *transport,
-                                    struct listener *listener, struct resolver *resolver)
+struct dns_endpoint dns_endpoint_of(const struct dns_endpoint_kind *kind, struct listener *listener,
+                                    struct resolver *resolver)
 {
-    return (
-        struct dns_endpoint){ .transport = transport, .listener = listener, .resolver = resolver };
+    return (struct dns_endpoint){ .kind = kind, .listener = listener, .resolver = resolver };
 }
 
 static void recycle(struct dns_request *request)
@@ -51,7 +50,7 @@ static size_t room_for_reply(const struct dns_request *request)
 {
     const struct dns_endpoint *endpoint = request->endpoint;
 
-    return request->origin.is_datagram ? endpoint->transport->room(endpoint, &request->client)
+    return request->origin.is_datagram ? endpoint->kind->room(endpoint, &request->client)
                                        : DOC_DNS_MESSAGE_MAX;
 }
 
@@ -68,22 +67,22 @@ static void reply(struct dns_request *request, const struct answer *answer)
 {
     static uint8_t out[DOC_DNS_MESSAGE_MAX];
     struct dns_endpoint *endpoint = request->endpoint;
-    const struct dns_transport *transport = endpoint->transport;
+    const struct dns_endpoint_kind *kind = endpoint->kind;
     const struct client_query *client = &request->client;
     size_t room = room_for_reply(request);
     size_t list_len = request->types.form == TYPES_IN_OPTION ? MQTYPE_OPTION_MAX : 0;
 
-    if (answer && transport->is_encrypted && answer->len + opt_len_of(request) > room)
+    if (answer && kind->is_encrypted && answer->len + opt_len_of(request) > room)
         answer = NULL;
 
     size_t len = client_query_reply(client, answer, out, room - list_len);
 
     len = client_types_confirm(&request->types, &request->lookup.answered, out, len, room);
-    if (transport->is_encrypted && (client->is_padded || transport->always_pads))
+    if (kind->is_encrypted && (client->is_padded || kind->always_pads))
         len = edns_pad(out, len, room, EDNS_RESPONSE_BLOCK);
     if (len <= room) {
         account_note_response(request->origin.account, len);
-        transport->send(endpoint, &request->origin, out, len);
+        kind->send(endpoint, &request->origin, out, len);
     }
     recycle(request);
 }
@@ -107,7 +106,7 @@ static uint64_t hash_of(const struct dns_request *request)
 
     memcpy(key, &request->origin.tag, sizeof request->origin.tag);
     doc_store_u16(key + sizeof request->origin.tag, request->client.id);
-    if (!request->endpoint->transport->is_encrypted)
+    if (!request->endpoint->kind->is_encrypted)
         address_key(&request->origin.peer.remote, key + sizeof key - ADDRESS_KEY_LEN);
     return hash_bytes(key, sizeof key);
 }
@@ -116,7 +115,7 @@ static bool repeats(const struct dns_request *a, const struct dns_request *b)
 {
     return a->origin.tag == b->origin.tag && client_query_equal(&a->client, &b->client) &&
            memcmp(a->types.asked.items, b->types.asked.items, sizeof a->types.asked.items) == 0 &&
-           (a->endpoint->transport->is_encrypted ||
+           (a->endpoint->kind->is_encrypted ||
             address_equal(&a->origin.peer.remote, &b->origin.peer.remote));
 }
 
@@ -189,7 +188,7 @@ static void serve(struct dns_request *request)
     struct dns_endpoint *endpoint = request->endpoint;
     const struct dns_origin *origin = &request->origin;
     const struct networks *allow = &endpoint->listener->config->allow;
-    unsigned most = origin->is_datagram ? endpoint->transport->datagrams_max : 0;
+    unsigned most = origin->is_datagram ? endpoint->kind->datagrams_max : 0;
 
     if (most > 0 && endpoint->open_count >= most) {
         reply(request, NULL);
@@ -218,7 +217,7 @@ enum dns_intake dns_endpoint_take(struct dns_endpoint *endpoint, const struct dn
     endpoint->spare = request;
     if (!client_query_parse(&request->client, msg, len))
         return INTAKE_NO_QUERY;
-    request->client.is_device = endpoint->transport->is_encrypted;
+    request->client.is_device = endpoint->kind->is_encrypted;
     request->types = client_types_read(&request->client, msg, len);
     request->lookup = (struct client_lookup){ 0 };
     request->is_in_table = false;

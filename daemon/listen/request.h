@@ -21,7 +21,7 @@ struct dns_origin {
 
 struct dns_endpoint;
 
-struct dns_transport {
+struct dns_endpoint_kind {
     /* Its clients are devices, and get padding if they send it. TC comes without records. */
     bool is_encrypted;
     bool always_pads;
@@ -36,7 +36,7 @@ struct dns_transport {
 
 /* A socket or a connection, with its open requests. */
 struct dns_endpoint {
-    const struct dns_transport *transport;
+    const struct dns_endpoint_kind *kind;
     struct listener *listener;
     struct resolver *resolver;
     LIST_HEAD(, dns_request) open; /* the resolver bounds them */
@@ -45,8 +45,8 @@ struct dns_endpoint {
     struct dns_request *spare; /* so that a cache hit allocates nothing */
 };
 
-struct dns_endpoint dns_endpoint_of(const struct dns_transport *transport,
-                                    struct listener *listener, struct resolver *resolver);
+struct dns_endpoint dns_endpoint_of(const struct dns_endpoint_kind *kind, struct listener *listener,
+                                    struct resolver *resolver);
 
 enum dns_intake { INTAKE_TAKEN, INTAKE_NO_QUERY, INTAKE_NO_MEMORY };
 

@@ -72,8 +72,8 @@ static void start(struct attempts *attempts, struct server *server)
                                   cache_find(&resolver->cache, &attempts->key), query, &error);
     if (!attempt->request)
         attempt_free(attempt);
-    else if (attempts->is_hurried)
-        upstream_hurry(attempt->request);
+    else if (attempts->probes_early)
+        upstream_probe_early(attempt->request);
 }
 
 /* Of those that are not overdue yet. */
@@ -110,13 +110,13 @@ bool attempts_advance(struct attempts *attempts)
     return !LIST_EMPTY(&attempts->open);
 }
 
-void attempts_hurry(struct attempts *attempts)
+void attempts_probe_early(struct attempts *attempts)
 {
     struct attempt *attempt;
 
-    attempts->is_hurried = true;
+    attempts->probes_early = true;
     LIST_FOREACH(attempt, &attempts->open, link)
-        upstream_hurry(attempt->request);
+        upstream_probe_early(attempt->request);
 }
 
 void attempts_reset(struct attempts *attempts, server_set servers)

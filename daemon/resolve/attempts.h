@@ -14,7 +14,7 @@ struct attempts {
     struct flow flow;
     bool skip_down; /* a server has refused the name: those that are down are not worth a wait */
 
-    bool is_hurried;
+    bool probes_early;
     LIST_HEAD(, attempt) open;
     server_set untried;
     uint64_t due_ms; /* when to call attempts_advance, or NEVER */
@@ -26,7 +26,7 @@ void attempts_reset(struct attempts *attempts, server_set servers);
 /* Asks the next server, and leaves the earlier requests open. False if none is open after that. */
 bool attempts_advance(struct attempts *attempts);
 /* A client waits that has no stale answer to fall back on. It holds for later requests too. */
-void attempts_hurry(struct attempts *attempts);
+void attempts_probe_early(struct attempts *attempts);
 /* Cancels every request, and counts them as failed. */
 void attempts_give_up(struct attempts *attempts);
 

@@ -168,7 +168,7 @@ static void keep_proofs(struct cleaner *c)
     }
 }
 
-static void reject(struct clean_answer *out, enum verdict verdict, const char *problem)
+static void reject(struct clean_answer *out, enum clean_verdict verdict, const char *problem)
 {
     out->verdict = verdict;
     out->problem = problem;

@@ -7,7 +7,7 @@
 
 enum { TTL_MAX_S = 7 * 86400 }; /* RFC 8767 section 4 */
 
-enum verdict {
+enum clean_verdict {
     VERDICT_COMPLETE, /* the records, or word that there are none */
     VERDICT_DANGLING, /* a server that does not recurse gave the start of a CNAME chain */
     VERDICT_ERROR,    /* an RCODE that says nothing of the name */
@@ -24,7 +24,7 @@ struct raw_answer {
 };
 
 struct clean_answer {
-    enum verdict verdict;
+    enum clean_verdict verdict;
     enum doc_dns_rcode rcode;
     struct ede ede;      /* the server's own */
     const char *problem; /* for a loop, and for what is unusable */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* The last miss of the highest rank speaks for a search that finds nothing. */
+/* A search that finds nothing reports its last miss of the highest rank. */
 enum { RANK_OTHER, RANK_SERVFAIL, RANK_NO_DATA, RANK_AS_IS_FIRST, RANK_NO_UPSTREAM, RANK_ALIAS };
 
 bool host_walk_init(struct host_walk *walk, const struct search *search, const uint8_t *name)

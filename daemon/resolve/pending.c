@@ -477,7 +477,7 @@ static void pending_join(struct pending_query *pending, struct lookup *lookup, b
     quota_take(lookup->quota, lookup->holder);
     *lookup->handle = lookup;
     if (!has_stale)
-        attempts_hurry(&pending->attempts);
+        attempts_probe_early(&pending->attempts);
     if (end_ms > pending->deadline_ms || pending->is_lingering)
         pending->deadline_ms = end_ms;
     pending->is_lingering = false;

@@ -204,11 +204,11 @@ struct connection *connections_get(struct connections *m)
     return connections_are_probing(m) && c->has_sent ? NULL : c;
 }
 
-void connections_hurry(struct connections *m)
+void connections_probe_early(struct connections *m)
 {
     if (!m->is_down)
         return;
-    outage_hurry(&m->outage);
+    outage_probe_early(&m->outage);
     plan_probe(m);
 }
 

@@ -103,7 +103,7 @@ struct connection *connections_get(struct connections *manager);
 /* Whether what that gave is a probe, which takes one transmission. */
 bool connections_are_probing(const struct connections *manager);
 /* A client has begun to wait: in an outage, the next probe comes early. */
-void connections_hurry(struct connections *manager);
+void connections_probe_early(struct connections *manager);
 
 /* For the owner. */
 void connection_sent(struct connection *connection, bool is_retry);

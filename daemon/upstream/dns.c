@@ -156,7 +156,7 @@ static bool on_datagram(struct datagram_socket *socket, const uint8_t *msg, size
     struct plain_connection *c = plain_of(socket->connection);
     struct dns_transmission *t = dns_match(&c->base, msg, len);
 
-    if (t && t->carrier == port)
+    if (t && t->sent_on == port)
         take_response(c, t, msg, len);
     else if (port == c->ping_port && dns_is_pong(msg, len) && doc_load_u16(msg) == c->ping_id)
         connection_heard(&c->base);
@@ -175,7 +175,7 @@ static size_t on_tcp_input(struct stream_client *tcp, const uint8_t *bytes, size
 
     c->base.upstream->traffic.datagrams_received++;
     c->base.upstream->traffic.bytes_received += len;
-    if (t && t->carrier == tcp) {
+    if (t && t->sent_on == tcp) {
         c->tcp_has_answered = true;
         take_response(c, t, msg, len - STREAM_PREFIX_LEN);
     }
@@ -196,9 +196,9 @@ static void on_tcp_ended(struct stream_client *tcp, int cause)
             struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
             struct dns_request *r = dns_request_of(sent);
 
-            if (t->carrier != tcp)
+            if (t->sent_on != tcp)
                 continue;
-            t->carrier = NULL;
+            t->sent_on = NULL;
             if (base->state != REQUEST_ENDED && !c->tcp_has_answered &&
                 ++r->setbacks >= SETBACKS_MAX)
                 dns_fail(r, FAILURE_TOO_LARGE, why.text);
@@ -296,11 +296,11 @@ static enum send_result send_query(struct transmission *sent)
     size_t len = write_query(c, t, msg);
 
     if (t->on_stream && open_tcp(c) && stream_client_write_message(&c->tcp, msg, len)) {
-        t->carrier = &c->tcp;
+        t->sent_on = &c->tcp;
         c->tcp_users++;
         c->base.upstream->traffic.datagrams_sent++;
         c->base.upstream->traffic.bytes_sent += STREAM_PREFIX_LEN + len;
-    } else if (!t->on_stream && (t->carrier = port = take_port(c))) {
+    } else if (!t->on_stream && (t->sent_on = port = take_port(c))) {
         datagram_socket_send(&port->socket, msg, len);
     } else {
         return SEND_DONE; /* and lost */
@@ -315,10 +315,10 @@ static void forget(struct transmission *sent)
     struct plain_connection *c = plain_of(sent->connection);
 
     if (!t->on_stream)
-        release_port(c, t->carrier);
-    else if (t->carrier && --c->tcp_users == 0)
+        release_port(c, t->sent_on);
+    else if (t->sent_on && --c->tcp_users == 0)
         stream_client_close(&c->tcp);
-    t->carrier = NULL;
+    t->sent_on = NULL;
     if (c->ping_port && !sent->connection->owner->is_wanted && sent->is_answered) {
         release_port(c, c->ping_port);
         c->ping_port = NULL;

@@ -23,7 +23,7 @@ static uint16_t choose_sent_id(struct transmission *t)
 {
     const struct request *r = t->request;
     struct transmission *last = TAILQ_PREV(t, transmissions, entry);
-    bool is_slow = r->was_deferred || (r->backoffs > 0 && r->unanswered > 1);
+    bool is_slow = r->was_deferred || r->backoffs > 1 || (r->backoffs > 0 && r->unanswered > 1);
 
     if (!is_slow || r->scheduler->settings.is_plain || !last || last->step != t->step)
         return (uint16_t)t->id;
@@ -153,7 +153,10 @@ static struct upstream_request *start(struct upstream *upstream, const struct up
 
     if (r) {
         *r = (struct dns_request){
-            .base = { .flow = query->flow, .on_trace = query->on_trace, .user = query->user },
+            .base = { .flow = query->flow,
+                      .on_trace = query->on_trace,
+                      .user = query->user,
+                      .backoffs = query->is_slow },
             .handle = { .upstream = upstream },
             .on_reply = query->on_reply,
             .len = query->len,
@@ -171,9 +174,9 @@ static void cancel(struct upstream_request *handle)
     request_end(&CONTAINER_OF(handle, struct dns_request, handle)->base);
 }
 
-static void hurry(struct upstream_request *handle)
+static void probe_early(struct upstream_request *handle)
 {
-    request_hurry(&CONTAINER_OF(handle, struct dns_request, handle)->base);
+    request_probe_early(&CONTAINER_OF(handle, struct dns_request, handle)->base);
 }
 
 static void dns_upstream_free(struct upstream *upstream)
@@ -189,7 +192,7 @@ static void dns_upstream_free(struct upstream *upstream)
 struct upstream *dns_upstream_new_over(const struct dns_transport *transport,
                                        const struct upstream_config *config, struct error *error)
 {
-    static const struct upstream_ops ops = { start, cancel, hurry, dns_upstream_free };
+    static const struct upstream_ops ops = { start, cancel, probe_early, dns_upstream_free };
     const struct scheduler_settings settings = {
         .connection_ops = &transport->connection,
         .transmission_size = sizeof(struct dns_transmission),

@@ -25,7 +25,7 @@ struct dns_transmission {
     bool is_repeated;
     /* All the transport's. */
     bool has_edns, has_cookie, on_stream;
-    void *carrier;
+    void *sent_on; /* a port, a TCP stream or an HTTP exchange */
 };
 
 /* The first member of each transport's own upstream, whose rest starts as zeros. */

@@ -47,7 +47,7 @@ static struct https_connection *https_of(struct connection *c)
 static void exchange_free(struct exchange *x)
 {
     if (x->transmission)
-        x->transmission->carrier = NULL;
+        x->transmission->sent_on = NULL;
     LIST_REMOVE(x, entry);
     free(x->body.bytes);
     free(x);
@@ -252,7 +252,7 @@ static enum send_result send_query(struct transmission *sent)
     memcpy(x->query, msg, len);
     doc_store_u16(x->query, 0); /* RFC 8484 section 4.1 */
     LIST_INSERT_HEAD(&c->exchanges, x, entry);
-    t->carrier = x;
+    t->sent_on = x;
     x->stream_id = submit(c, x);
     if (x->stream_id < 0) {
         exchange_free(x);
@@ -266,7 +266,7 @@ static enum send_result send_query(struct transmission *sent)
 
 static void forget(struct transmission *sent)
 {
-    struct exchange *x = CONTAINER_OF(sent, struct dns_transmission, base)->carrier;
+    struct exchange *x = CONTAINER_OF(sent, struct dns_transmission, base)->sent_on;
     struct https_connection *c = https_of(sent->connection);
 
     if (!x)

@@ -162,7 +162,7 @@ static uint64_t early_price_ms(const struct outage *o)
     return MIN(MAX(age_ms(o) / EARLY_PRICE_AGE_SHARE, EARLY_PRICE_MIN_MS), EARLY_PRICE_MAX_MS);
 }
 
-void outage_hurry(struct outage *o)
+void outage_probe_early(struct outage *o)
 {
     o->early_probes_wanted = EARLY_PROBES_PER_LOOKUP;
 }

@@ -57,7 +57,7 @@ struct outage {
 };
 
 /* A client has begun to wait, and should find out at once if the server is back. */
-void outage_hurry(struct outage *outage);
+void outage_probe_early(struct outage *outage);
 /* Probes are at least gap_min_ms apart. */
 uint64_t outage_probe_due_ms(const struct outage *outage, uint32_t gap_min_ms);
 void outage_probed(struct outage *outage, uint64_t now_ms);

@@ -34,7 +34,7 @@ struct member {
     struct pair *pair;
     struct upstream_query query;
     uint8_t *copy; /* of what the query points to; NULL when the member is not open */
-    bool is_in_joint, is_hurried;
+    bool is_in_joint, probes_early;
     struct upstream_request *own;
 };
 
@@ -212,8 +212,8 @@ static void send_own(struct member *member)
     query.on_trace = query.on_trace ? on_own_trace : NULL;
     query.user = member;
     member->own = upstream_start(member->pair->upstream, &query, &error);
-    if (member->own && member->is_hurried)
-        upstream_hurry(member->own);
+    if (member->own && member->probes_early)
+        upstream_probe_early(member->own);
     if (!member->own && !member->is_in_joint)
         deliver(member,
                 &(struct upstream_reply){ .failure = error.text, .code = FAILURE_OVERLOAD });
@@ -329,8 +329,8 @@ static bool send_joint(struct pair *pair, struct member *first)
         return false;
     first->is_in_joint = true;
     second->is_in_joint = second->copy != NULL;
-    if (first->is_hurried || second->is_hurried)
-        upstream_hurry(pair->joint);
+    if (first->probes_early || second->probes_early)
+        upstream_probe_early(pair->joint);
     timer_after(&pair->timer, hedge_delay_ms(pair->upstream));
     return true;
 }
@@ -359,6 +359,7 @@ static void hedge(struct pair *pair)
     }
     pairing->hedges++;
     pair->is_hedged = true;
+    other_than(pair->first)->query.is_slow = !pair->is_probe;
     send_own(pair->is_probe ? pair->first : other_than(pair->first));
 }
 
@@ -524,15 +525,15 @@ void pairs_cancel(struct upstream_request *request)
     tidy(member->pair);
 }
 
-void pairs_hurry(struct upstream_request *request)
+void pairs_probe_early(struct upstream_request *request)
 {
     struct member *member = CONTAINER_OF(request, struct member, handle);
 
-    member->is_hurried = true;
+    member->probes_early = true;
     if (member->own)
-        upstream_hurry(member->own);
+        upstream_probe_early(member->own);
     else if (member->pair->joint)
-        upstream_hurry(member->pair->joint);
+        upstream_probe_early(member->pair->joint);
 }
 
 void pairing_fini(struct pairing *pairing)

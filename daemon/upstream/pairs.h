@@ -30,7 +30,7 @@ struct pairing {
 /* As upstream_start, but NULL means that the query is to be sent as it is. */
 struct upstream_request *pairs_start(struct upstream *upstream, const struct upstream_query *query);
 void pairs_cancel(struct upstream_request *request);
-void pairs_hurry(struct upstream_request *request);
+void pairs_probe_early(struct upstream_request *request);
 /* Cancel every request first. */
 void pairing_fini(struct pairing *pairing);
 

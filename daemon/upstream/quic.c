@@ -146,7 +146,7 @@ static void on_trace(void *user, const struct trace *datagram, uint64_t tag)
         connection_trace(&c->base, datagram);
 }
 
-/* QUIC would repeat its first flight without regard to the ration of probes. */
+/* In an outage QUIC would repeat its first flight more often than probes are allowed. */
 static void transmit(void *user, const struct udp_peer *to, const uint8_t *datagram, size_t len)
 {
     struct doq_connection *c = user;

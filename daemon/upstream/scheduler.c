@@ -528,10 +528,10 @@ void request_end(struct request *r)
     set_state(r, REQUEST_ENDED);
 }
 
-void request_hurry(struct request *r)
+void request_probe_early(struct request *r)
 {
     if (!r->scheduler->connections.is_down)
         return;
     r->wanted_ms = now_ms();
-    connections_hurry(&r->scheduler->connections);
+    connections_probe_early(&r->scheduler->connections);
 }

@@ -124,7 +124,7 @@ bool request_start(struct scheduler *scheduler, struct request *request);
 /* Safe from within any callback. The request stays readable until the loop's next. */
 void request_end(struct request *request);
 /* A client has begun to wait for it: in an outage, the next probe comes early and carries it. */
-void request_hurry(struct request *request);
+void request_probe_early(struct request *request);
 /* Its last try will not be answered: sends it again now, or within that time. */
 void request_resend(struct request *request);
 void request_distrust_delivery(struct request *request, uint32_t within_ms);

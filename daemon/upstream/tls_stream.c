@@ -43,7 +43,7 @@ bool tls_upstream_init(struct dns_upstream *dns, const char *alpn, struct error 
     if (!tls_client_configure(ctx, &config->uri, &config->security, alpn, error))
         return false;
     SSL_CTX_clear_options(ctx, SSL_OP_NO_TICKET | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
-    /* Every message has its length, so a cut cannot pass for an end. */
+    /* Every message has a length prefix, so truncation shows without close_notify. */
     SSL_CTX_set_options(ctx, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_info_callback(ctx, tls_session_on_info);
     SSL_CTX_set_session_cache_mode(ctx, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);

@@ -73,10 +73,10 @@ void upstream_cancel(struct upstream_request *request)
         request->upstream->ops->cancel(request);
 }
 
-void upstream_hurry(struct upstream_request *request)
+void upstream_probe_early(struct upstream_request *request)
 {
     if (request->is_paired)
-        pairs_hurry(request);
+        pairs_probe_early(request);
     else
-        request->upstream->ops->hurry(request);
+        request->upstream->ops->probe_early(request);
 }

@@ -37,6 +37,7 @@ struct upstream_query {
     struct etag etag;
     bool observe;     /* ask for changes too, where the transport can */
     bool is_final;    /* to be sent as it is, and not joined with the other family's */
+    bool is_slow;     /* its name has had no answer for a while, so a quick repeat is of no use */
     struct flow flow; /* who asks */
     void (*on_reply)(void *user, const struct upstream_reply *reply);
     trace_fn *on_trace; /* or NULL */
@@ -50,7 +51,7 @@ struct upstream_ops {
     struct upstream_request *(*start)(struct upstream *upstream, const struct upstream_query *query,
                                       struct error *error);
     void (*cancel)(struct upstream_request *request);
-    void (*hurry)(struct upstream_request *request);
+    void (*probe_early)(struct upstream_request *request);
     void (*free)(struct upstream *upstream);
 };
 
@@ -97,7 +98,7 @@ struct upstream_request *upstream_start(struct upstream *upstream,
                                         const struct upstream_query *query, struct error *error);
 void upstream_cancel(struct upstream_request *request);
 /* A client has begun to wait for it: in an outage, the next probe comes early. */
-void upstream_hurry(struct upstream_request *request);
+void upstream_probe_early(struct upstream_request *request);
 
 /* Records a problem for `docctl status`, and logs it within bounds. */
 void upstream_note_failure(struct upstream *upstream, enum failure failure, const char *format, ...)

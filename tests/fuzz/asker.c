@@ -4,8 +4,8 @@
 #include "tests/fuzz/keys.h"
 #include "tests/fuzz/messages.h"
 
-/* The manner of a lookup. With HURRIES an open one is hurried, and not replaced. */
-enum { OBSERVES = 1, TRACES = 2, CANCELS_NEXT = 4, HURRIES = 32 };
+/* The manner of a lookup. With PROBES_EARLY an open one asks for a probe, and is not replaced. */
+enum { OBSERVES = 1, TRACES = 2, CANCELS_NEXT = 4, PROBES_EARLY = 32 };
 
 static struct asker {
     struct upstream *upstream;
@@ -82,8 +82,8 @@ static void start(size_t index, const char *name, uint8_t manner)
     struct doc_payload query;
     struct error error;
 
-    if (lookup->request && (manner & HURRIES)) {
-        asker.upstream->ops->hurry(lookup->request);
+    if (lookup->request && (manner & PROBES_EARLY)) {
+        asker.upstream->ops->probe_early(lookup->request);
         return;
     }
     cancel(index);

@@ -59,7 +59,7 @@ void upstream_cancel(struct upstream_request *request)
     free(request);
 }
 
-void upstream_hurry(struct upstream_request *request)
+void upstream_probe_early(struct upstream_request *request)
 {
     CHECK(request->upstream);
 }

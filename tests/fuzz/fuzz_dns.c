@@ -118,7 +118,7 @@ static void check_cbor_response(struct piece m, const struct doc_dns_question *q
     struct piece cbor = piece_of(w.buf, w.len);
 
     w = message_writer();
-    CHECK(dns_cbor_decode_response(cbor.bytes, cbor.len, false, question, &w, &error));
+    CHECK(dns_cbor_decode_response(cbor.bytes, cbor.len, false, question, NULL, &w, &error));
     check_same_content(m, piece_of(w.buf, w.len));
     check_same_for_device(question, (struct doc_payload){ m.bytes, m.len, DOC_FORMAT_DNS },
                           (struct doc_payload){ cbor.bytes, cbor.len, DOC_FORMAT_DNS_CBOR });

@@ -15,7 +15,7 @@ static struct piece decode(enum kind kind, struct piece cbor,
     bool ok = kind == QUERY
                   ? dns_cbor_decode_query(cbor.bytes, cbor.len, &include_question, &w, &error)
                   : dns_cbor_decode_response(cbor.bytes, cbor.len, kind == PACKED_RESPONSE,
-                                             question, &w, &error);
+                                             question, NULL, &w, &error);
 
     CHECK(ok ? doc_dns_validate(w.buf, w.len) == DOC_OK : error.text[0] && w.len == 0);
     return piece_of(w.buf, w.len);

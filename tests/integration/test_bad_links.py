@@ -53,8 +53,7 @@ def datagrams_for_a_dead_name(lab, transport):
 @pytest.mark.parametrize("transport", EVERY)
 def test_a_name_that_is_never_answered_costs_little_and_harms_no_other(lab, transport):
     """A stall of the machine looks like a loss, and adds datagrams, so the least count is taken."""
-    most = 14 if transport == "dtls-psk" else 12  # there each family's query brings on a ping
-    assert any(datagrams_for_a_dead_name(lab, transport) <= most for _ in range(4))
+    assert any(datagrams_for_a_dead_name(lab, transport) <= 12 for _ in range(4))
 
 
 @pytest.mark.parametrize("transport", EVERY)

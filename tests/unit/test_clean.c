@@ -31,7 +31,7 @@ static void verdicts_and_lifetimes(void **state)
 {
     static const struct {
         const char *name, *hex;
-        enum verdict verdict;
+        enum clean_verdict verdict;
         uint32_t ttl_s;
     } cases[] = {
         { "the smallest TTL counts",
@@ -73,7 +73,7 @@ static void verdicts_and_lifetimes(void **state)
     }
 }
 
-static enum verdict verdict_on_chain(uint8_t links, size_t records)
+static enum clean_verdict verdict_on_chain(uint8_t links, size_t records)
 {
     static uint8_t message[DOC_DNS_MESSAGE_MAX];
     struct doc_dns_question question = { "\1a", DOC_DNS_A, DOC_DNS_CLASS_IN };

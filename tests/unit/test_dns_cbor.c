@@ -46,8 +46,9 @@ static struct bytes decode(struct bytes cbor, const struct doc_dns_question *que
     bool include;
 
     error.text[0] = 0;
-    bool ok = question ? dns_cbor_decode_response(cbor.data, cbor.len, packed, question, &w, &error)
-                       : dns_cbor_decode_query(cbor.data, cbor.len, &include, &w, &error);
+    bool ok =
+        question ? dns_cbor_decode_response(cbor.data, cbor.len, packed, question, NULL, &w, &error)
+                 : dns_cbor_decode_query(cbor.data, cbor.len, &include, &w, &error);
     assert_true(ok == (w.len > 0));
     out.len = w.len;
     return out;
@@ -335,8 +336,9 @@ static void short_buffers_fail_cleanly(void **state)
     for (size_t cap = 1; cap <= wire.len; cap++) {
         struct doc_writer w = { malloc(cap), cap, 0, false };
 
-        assert_int_equal(dns_cbor_decode_response(cbor.data, cbor.len, false, &ask_a, &w, &error),
-                         cap == wire.len);
+        assert_int_equal(
+            dns_cbor_decode_response(cbor.data, cbor.len, false, &ask_a, NULL, &w, &error),
+            cap == wire.len);
         w.len = 0;
         assert_int_equal(dns_cbor_encode_response(wire.data, wire.len, &ask_a, true, &w),
                          cap >= cbor.len);

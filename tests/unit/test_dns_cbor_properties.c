@@ -90,7 +90,7 @@ static const struct message *round_trip(const uint8_t *msg, size_t len, bool inc
     if (!ok)
         return &cbor;
     if (is_response
-            ? !dns_cbor_decode_response(cbor.data, cbor.len, false, &question, &from, &error)
+            ? !dns_cbor_decode_response(cbor.data, cbor.len, false, &question, NULL, &from, &error)
             : !dns_cbor_decode_query(cbor.data, cbor.len, &ok, &from, &error))
         fail_msg("%s", error.text);
     assert_same_content(msg, len, back.data, from.len);
@@ -353,7 +353,7 @@ static bool decode_mutant(const uint8_t *cbor, size_t len, bool packed, uint64_t
     memcpy(copy, cbor, len);
     mutate(copy, len, seed);
     bool ok = packed || below(seed, 4)
-                  ? dns_cbor_decode_response(copy, len, packed, &question, &w, &error)
+                  ? dns_cbor_decode_response(copy, len, packed, &question, NULL, &w, &error)
                   : dns_cbor_decode_query(copy, len, &include, &w, &error);
     free(copy);
     assert_true(ok ? doc_dns_validate(out.data, w.len) == DOC_OK : error.text[0] && w.len == 0);

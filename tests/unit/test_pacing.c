@@ -98,7 +98,7 @@ static unsigned probes_in_an_hour(uint64_t lookup_gap_ms, uint64_t *longest_wait
     *longest_wait_ms = 0;
     for (uint64_t now_ms = 1000; now_ms < 3601000; now_ms += 100) {
         if (now_ms % lookup_gap_ms == 0) {
-            outage_hurry(&outage);
+            outage_probe_early(&outage);
             asked_ms = asked_ms ? asked_ms : now_ms;
         }
         if (outage_probe_due_ms(&outage, 100) > now_ms)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void send_text(struct call *call, const char *text)
+static void send_text(struct varlink_call *call, const char *text)
 {
     size_t len = strlen(text) + 1;
 
@@ -16,7 +16,7 @@ static void send_text(struct call *call, const char *text)
 }
 
 /* False if an error had to go in the reply's place. */
-static bool send_reply(struct call *call, json_object *reply)
+static bool send_reply(struct varlink_call *call, json_object *reply)
 {
     const char *text = json_format(reply);
     bool fits = text && strlen(text) < VARLINK_OUTPUT_MAX;
@@ -26,7 +26,7 @@ static bool send_reply(struct call *call, json_object *reply)
     return fits;
 }
 
-static void end(struct call *call)
+static void end(struct varlink_call *call)
 {
     json_object_put(call->message);
     call->message = call->parameters = NULL;
@@ -36,7 +36,7 @@ static void end(struct call *call)
     stream_resume(call->stream);
 }
 
-void call_reply_more(struct call *call, json_object *parameters)
+void call_reply_more(struct varlink_call *call, json_object *parameters)
 {
     json_object *reply = json_wrap("parameters", parameters);
 
@@ -47,13 +47,13 @@ void call_reply_more(struct call *call, json_object *parameters)
     }
 }
 
-void call_reply(struct call *call, json_object *parameters)
+void call_reply(struct varlink_call *call, json_object *parameters)
 {
     send_reply(call, json_wrap("parameters", parameters));
     end(call);
 }
 
-void call_fail(struct call *call, const char *error, json_object *parameters)
+void call_fail(struct varlink_call *call, const char *error, json_object *parameters)
 {
     json_object *reply = json_object_new_object();
 
@@ -63,7 +63,7 @@ void call_fail(struct call *call, const char *error, json_object *parameters)
     end(call);
 }
 
-void call_fail_text(struct call *call, const char *error, const char *key, const char *text)
+void call_fail_text(struct varlink_call *call, const char *error, const char *key, const char *text)
 {
     json_object *parameters = json_object_new_object();
 
@@ -72,17 +72,17 @@ void call_fail_text(struct call *call, const char *error, const char *key, const
     call_fail(call, error, parameters);
 }
 
-void call_fail_parameter(struct call *call, const char *name)
+void call_fail_parameter(struct varlink_call *call, const char *name)
 {
     call_fail_text(call, "org.varlink.service.InvalidParameter", "parameter", name);
 }
 
-void call_fail_memory(struct call *call)
+void call_fail_memory(struct varlink_call *call)
 {
     call_reply(call, NULL);
 }
 
-void *call_defer(struct call *call, size_t size, void (*cancel)(struct call *call))
+void *call_defer(struct varlink_call *call, size_t size, void (*cancel)(struct varlink_call *call))
 {
     call->pending = calloc(1, size);
     call->cancel = cancel;

@@ -9,7 +9,7 @@
 enum { VARLINK_OUTPUT_MAX = 2 * 1024 * 1024, VARLINK_PARAMETERS_MAX = 8 };
 
 /* A connection has one of these, and so one open call at most. */
-struct call {
+struct varlink_call {
     struct service *service;
     struct listener *listener;
     struct stream *stream;
@@ -21,7 +21,7 @@ struct call {
     bool oneway, more;
 
     /* From call_defer. */
-    void (*cancel)(struct call *call);
+    void (*cancel)(struct varlink_call *call);
     void *pending;
 };
 
@@ -33,7 +33,7 @@ struct parameter {
 
 struct method {
     const char *name;
-    void (*run)(struct call *call);
+    void (*run)(struct varlink_call *call);
     bool privileged;
     struct parameter parameters[VARLINK_PARAMETERS_MAX];
 };
@@ -48,21 +48,22 @@ struct interface {
 extern const struct interface service_interface, resolve_interface, docd_interface;
 
 /* Runs the method that call->message names, or refuses the call. */
-void call_dispatch(struct call *call, const char *method);
+void call_dispatch(struct varlink_call *call, const char *method);
 
 /*
  * For a method that answers later: zeroed memory, which is also in call->pending and the method's
  * to free. `cancel` runs if the connection ends before the call. NULL: the call has failed.
  */
-void *call_defer(struct call *call, size_t size, void (*cancel)(struct call *call));
+void *call_defer(struct varlink_call *call, size_t size, void (*cancel)(struct varlink_call *call));
 
 /* All of these take over `parameters`, and all but the first end the call. */
-void call_reply_more(struct call *call, json_object *parameters);
-void call_reply(struct call *call, json_object *parameters);
-void call_fail(struct call *call, const char *error, json_object *parameters);
+void call_reply_more(struct varlink_call *call, json_object *parameters);
+void call_reply(struct varlink_call *call, json_object *parameters);
+void call_fail(struct varlink_call *call, const char *error, json_object *parameters);
 /* An error with one string as its parameter, or with none if `key` is NULL. */
-void call_fail_text(struct call *call, const char *error, const char *key, const char *text);
-void call_fail_parameter(struct call *call, const char *name);
-void call_fail_memory(struct call *call);
+void call_fail_text(struct varlink_call *call, const char *error, const char *key,
+                    const char *text);
+void call_fail_parameter(struct varlink_call *call, const char *name);
+void call_fail_memory(struct varlink_call *call);
 
 #endif

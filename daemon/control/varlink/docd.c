@@ -15,19 +15,19 @@
 
 static void on_query_reply(void *user, json_object *reply)
 {
-    struct call *call = user;
+    struct varlink_call *call = user;
 
     free(call->pending);
     call_reply(call, reply);
 }
 
-static void cancel_query(struct call *call)
+static void cancel_query(struct varlink_call *call)
 {
     inquiry_cancel(call->pending);
     free(call->pending);
 }
 
-static void run_query(struct call *call)
+static void run_query(struct varlink_call *call)
 {
     struct inquiry *inquiry = call_defer(call, sizeof *inquiry, cancel_query);
     if (!inquiry)
@@ -43,7 +43,7 @@ static void run_query(struct call *call)
     }
 }
 
-static void get_status(struct call *call)
+static void get_status(struct varlink_call *call)
 {
     json_object *status = report_status(call->service);
 
@@ -51,12 +51,12 @@ static void get_status(struct call *call)
     call_reply(call, status);
 }
 
-static void get_statistics(struct call *call)
+static void get_statistics(struct varlink_call *call)
 {
     call_reply(call, report_statistics(call->service, call->privileged));
 }
 
-static void dump_cache(struct call *call)
+static void dump_cache(struct varlink_call *call)
 {
     int64_t cursor = json_get_int(call->parameters, "cursor");
 
@@ -66,7 +66,7 @@ static void dump_cache(struct call *call)
         call_reply(call, report_cache(call->service->resolver, (uint32_t)cursor));
 }
 
-static void list_devices(struct call *call)
+static void list_devices(struct varlink_call *call)
 {
     int64_t cursor = json_get_int(call->parameters, "cursor");
 
@@ -79,7 +79,7 @@ static void list_devices(struct call *call)
 
 static void on_health(void *user, const char *problem)
 {
-    struct call *call = user;
+    struct varlink_call *call = user;
     json_object *out = json_object_new_object();
 
     json_add_bool(out, "healthy", problem == NULL);
@@ -88,13 +88,13 @@ static void on_health(void *user, const char *problem)
     call_reply(call, out);
 }
 
-static void cancel_health(struct call *call)
+static void cancel_health(struct varlink_call *call)
 {
     health_check_cancel(call->pending);
     free(call->pending);
 }
 
-static void check_health(struct call *call)
+static void check_health(struct varlink_call *call)
 {
     struct health_check *check = call_defer(call, sizeof *check, cancel_health);
 
@@ -104,14 +104,14 @@ static void check_health(struct call *call)
     health_check_start(check);
 }
 
-static void flush_caches(struct call *call)
+static void flush_caches(struct varlink_call *call)
 {
     resolver_flush(call->service->resolver);
     log_line(LOG_INFO, "flushed the cache on request");
     call_reply(call, json_object_new_object());
 }
 
-static void set_log_level(struct call *call)
+static void set_log_level(struct varlink_call *call)
 {
     int level = log_level_from_text(json_get_text(call->parameters, "level"));
 
@@ -133,13 +133,13 @@ static void on_monitored_answer(void *user, const struct query *query, const str
     call_reply_more(user, json_wrap("answer", out));
 }
 
-static void cancel_monitor(struct call *call)
+static void cancel_monitor(struct varlink_call *call)
 {
     resolver_unsubscribe(call->pending);
     free(call->pending);
 }
 
-static void monitor(struct call *call)
+static void monitor(struct varlink_call *call)
 {
     if (!call->more || call->oneway) {
         call_fail_text(call, "org.varlink.service.ExpectedMore", NULL, NULL);
@@ -159,11 +159,11 @@ struct reload {
     struct reload_waiter waiter;
     struct timer timer;
     struct service *service;
-    struct call *call; /* NULL once the connection has ended */
+    struct varlink_call *call; /* NULL once the connection has ended */
 };
 
 /* It goes ahead even so: a oneway caller does not wait. */
-static void forget_caller(struct call *call)
+static void forget_caller(struct varlink_call *call)
 {
     struct reload *reload = call->pending;
 
@@ -190,7 +190,7 @@ static void run_reload(void *user)
     reload->service->reload(reload->service, &reload->waiter);
 }
 
-static void start_reload(struct call *call)
+static void start_reload(struct varlink_call *call)
 {
     struct reload *reload = call_defer(call, sizeof *reload, forget_caller);
     if (!reload)

@@ -41,7 +41,7 @@ void report_network(json_object *out, const struct service *service)
         json_add_text(out, "nat64Prefix", network_format(prefix, text));
 }
 
-void method_get_links(struct call *call)
+void method_get_links(struct varlink_call *call)
 {
     const struct link_table *table = links_get_table(call->service->links);
     json_object *links = json_object_new_array();
@@ -55,12 +55,12 @@ void method_get_links(struct call *call)
     call_reply(call, out);
 }
 
-static void refuse(struct call *call, const struct error *error)
+static void refuse(struct varlink_call *call, const struct error *error)
 {
     call_fail_text(call, "io.docd.LinkRefused", "reason", error->text);
 }
 
-void method_set_link(struct call *call)
+void method_set_link(struct varlink_call *call)
 {
     struct links *links = call->service->links;
     struct announcement announcement;
@@ -79,7 +79,7 @@ void method_set_link(struct call *call)
     }
 }
 
-void method_revert_link(struct call *call)
+void method_revert_link(struct varlink_call *call)
 {
     bool found = links_withdraw(call->service->links, json_get_text(call->parameters, "interface"),
                                 json_get_text(call->parameters, "program"));
@@ -87,7 +87,7 @@ void method_revert_link(struct call *call)
     call_reply(call, json_wrap("found", json_object_new_boolean(found)));
 }
 
-void method_set_unprotected(struct call *call)
+void method_set_unprotected(struct varlink_call *call)
 {
     int64_t seconds = json_get_int(call->parameters, "seconds");
     struct error error;

@@ -4,10 +4,10 @@
 
 #include "daemon/control/varlink/call.h"
 
-void method_get_links(struct call *call);
-void method_set_link(struct call *call);
-void method_revert_link(struct call *call);
-void method_set_unprotected(struct call *call);
+void method_get_links(struct varlink_call *call);
+void method_set_link(struct varlink_call *call);
+void method_revert_link(struct varlink_call *call);
+void method_set_unprotected(struct varlink_call *call);
 
 /* Adds what the network has changed to a reply: `unprotected` and `nat64Prefix`. */
 void report_network(json_object *out, const struct service *service);

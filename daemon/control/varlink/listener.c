@@ -18,14 +18,14 @@ struct varlink_listener {
 static void *open_connection(void *user, struct stream *stream, const struct stream_peer *peer)
 {
     struct varlink_listener *self = user;
-    struct call *call = malloc(sizeof *call);
+    struct varlink_call *call = malloc(sizeof *call);
 
     if (call)
-        *call = (struct call){ .service = self->service,
-                               .listener = &self->listener,
-                               .stream = stream,
-                               .client = (uint64_t)peer->uid + 1,
-                               .privileged = peer->uid == 0 || peer->uid == geteuid() };
+        *call = (struct varlink_call){ .service = self->service,
+                                       .listener = &self->listener,
+                                       .stream = stream,
+                                       .client = (uint64_t)peer->uid + 1,
+                                       .privileged = peer->uid == 0 || peer->uid == geteuid() };
     return call;
 }
 
@@ -43,7 +43,7 @@ static bool is_call(json_object *message)
            is_absent_or(message, "more", json_type_boolean);
 }
 
-static void start_call(struct call *call, const char *text)
+static void start_call(struct varlink_call *call, const char *text)
 {
     json_object *message = json_parse_object(text, CALL_DEPTH_MAX);
     bool valid = is_call(message);
@@ -65,7 +65,7 @@ static void start_call(struct call *call, const char *text)
 
 static size_t receive(void *connection, uint8_t *bytes, size_t len)
 {
-    struct call *call = connection;
+    struct varlink_call *call = connection;
     size_t text_len = strnlen((const char *)bytes, len);
 
     if (call->message || text_len == len)
@@ -78,7 +78,7 @@ static size_t receive(void *connection, uint8_t *bytes, size_t len)
 
 static void close_connection(void *connection)
 {
-    struct call *call = connection;
+    struct varlink_call *call = connection;
 
     if (call->cancel)
         call->cancel(call);

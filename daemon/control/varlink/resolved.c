@@ -30,7 +30,7 @@ struct pending {
     struct host_lookup *host_lookup;
 };
 
-static void cancel(struct call *call)
+static void cancel(struct varlink_call *call)
 {
     struct pending *pending = call->pending;
 
@@ -40,7 +40,7 @@ static void cancel(struct call *call)
 }
 
 /* NULL if the call has failed. A name that the caller keeps from the DNS is never sent there. */
-static struct pending *admit(struct call *call)
+static struct pending *admit(struct varlink_call *call)
 {
     int64_t flags = json_get_int(call->parameters, "flags");
 
@@ -53,7 +53,7 @@ static struct pending *admit(struct call *call)
     return NULL;
 }
 
-static void reply(struct call *call, json_object *out, const struct provenance *from,
+static void reply(struct varlink_call *call, json_object *out, const struct provenance *from,
                   bool authenticated)
 {
     uint64_t flags = FLAG_DNS | (authenticated ? FLAG_AUTHENTICATED : 0);
@@ -80,7 +80,8 @@ static const char *error_for(enum host_outcome outcome, const struct provenance 
     return provenance_is_timeout(from) ? ERROR("QueryTimedOut") : ERROR("MaxAttemptsReached");
 }
 
-static void reply_error(struct call *call, enum host_outcome outcome, const struct provenance *from)
+static void reply_error(struct varlink_call *call, enum host_outcome outcome,
+                        const struct provenance *from)
 {
     if (outcome == HOST_BAD_NAME)
         call_fail_parameter(call, "name");
@@ -101,7 +102,7 @@ static json_object *describe_address(const struct host_address *address)
 
 static void on_addresses(void *user, const struct host_result *result)
 {
-    struct call *call = user;
+    struct varlink_call *call = user;
     int64_t family = json_get_int(call->parameters, "family");
 
     free(call->pending);
@@ -123,7 +124,7 @@ static void on_addresses(void *user, const struct host_result *result)
     reply(call, out, &result->from, result->authenticated);
 }
 
-static void resolve_hostname(struct call *call)
+static void resolve_hostname(struct varlink_call *call)
 {
     int64_t family = json_get_int(call->parameters, "family");
     struct host_query query = {
@@ -146,7 +147,7 @@ static void resolve_hostname(struct call *call)
 
 static void on_names(void *user, const struct host_result *result)
 {
-    struct call *call = user;
+    struct varlink_call *call = user;
 
     free(call->pending);
     if (result->outcome != HOST_FOUND) {
@@ -170,7 +171,7 @@ static bool read_bytes(json_object *array, uint8_t *out)
     return true;
 }
 
-static void resolve_address(struct call *call)
+static void resolve_address(struct varlink_call *call)
 {
     int64_t family = json_get_int(call->parameters, "family");
     json_object *address = json_get(call->parameters, "address");
@@ -216,7 +217,7 @@ static bool add_if_wanted(void *user, const struct doc_dns_new_record *record)
 
 static void on_records(void *user, const struct answer *answer)
 {
-    struct call *call = user;
+    struct varlink_call *call = user;
     struct wanted wanted = { .type = json_get_int(call->parameters, "type") };
     enum host_outcome outcome = answer_outcome(answer, wanted.name);
 
@@ -232,7 +233,7 @@ static void on_records(void *user, const struct answer *answer)
           doc_load_u16(answer->message + 2) & DOC_DNS_AD);
 }
 
-static void resolve_record(struct call *call)
+static void resolve_record(struct varlink_call *call)
 {
     json_object *given = call->parameters;
     int64_t type = json_get_int(given, "type");

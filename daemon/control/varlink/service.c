@@ -62,7 +62,7 @@ static const char *find_bad_parameter(const struct method *method, json_object *
     return find_unknown_parameter(method, given);
 }
 
-static void run_method(struct call *call, const struct method *method)
+static void run_method(struct varlink_call *call, const struct method *method)
 {
     const char *bad = find_bad_parameter(method, call->parameters);
 
@@ -76,7 +76,7 @@ static void run_method(struct call *call, const struct method *method)
     }
 }
 
-static void fail_interface(struct call *call, const char *name, size_t len)
+static void fail_interface(struct varlink_call *call, const char *name, size_t len)
 {
     char text[256];
 
@@ -84,7 +84,7 @@ static void fail_interface(struct call *call, const char *name, size_t len)
     call_fail_text(call, "org.varlink.service.InterfaceNotFound", "interface", text);
 }
 
-void call_dispatch(struct call *call, const char *method)
+void call_dispatch(struct varlink_call *call, const char *method)
 {
     const char *dot = strrchr(method, '.');
     size_t len = dot ? (size_t)(dot - method) : 0;
@@ -99,7 +99,7 @@ void call_dispatch(struct call *call, const char *method)
         call_fail_text(call, "org.varlink.service.MethodNotFound", "method", method);
 }
 
-static void get_info(struct call *call)
+static void get_info(struct varlink_call *call)
 {
     json_object *info = json_object_new_object();
     json_object *names = json_object_new_array();
@@ -114,7 +114,7 @@ static void get_info(struct call *call)
     call_reply(call, info);
 }
 
-static void get_description(struct call *call)
+static void get_description(struct varlink_call *call)
 {
     const char *name = json_get_text(call->parameters, "interface");
     const struct interface *interface = find_interface(name, strlen(name));

@@ -150,7 +150,7 @@ static void take_verdict(struct channel *channel, struct coap_transmission *t,
     if (verdict == CHANNEL_UNTRUSTED)
         connection_refused(on);
     if (verdict == CHANNEL_IGNORED || verdict == CHANNEL_UNTRUSTED) {
-        /* Whatever delivered the try is done with it now, so another is up to us. */
+        /* libcoap or the proxy has stopped repeating this try, so the next retry is ours. */
         if (channel->is_reliable)
             request_distrust_delivery(r, DOC_COAP_ACK_TIMEOUT_MS);
         return;

@@ -91,9 +91,9 @@ static bool decode(const struct doc_exchange *x, const struct asked *asked, stru
     doc_dns_get_question(asked->query, asked->len, &question);
     if (!asked->is_brief)
         questions.count = 1;
-    return dns_cbor_decode_brief_response(x->body, x->body_len,
-                                          x->body_format == DOC_FORMAT_DNS_CBOR_PACKED, &question,
-                                          &questions, out, error) ||
+    return dns_cbor_decode_response(x->body, x->body_len,
+                                    x->body_format == DOC_FORMAT_DNS_CBOR_PACKED, &question,
+                                    &questions, out, error) ||
            fail_within(error, "the server's answer is malformed");
 }
 

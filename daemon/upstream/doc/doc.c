@@ -64,7 +64,7 @@ static void doc_free(struct upstream *upstream)
 struct upstream *doc_upstream_new(const struct upstream_config *config, struct error *error)
 {
     static const struct upstream_ops ops = { doc_request_start, doc_request_cancel,
-                                             doc_request_hurry, doc_free };
+                                             doc_request_probe_early, doc_free };
     struct doc_upstream *doc = calloc(1, sizeof *doc);
 
     if (!doc) {

@@ -20,7 +20,7 @@ struct doc_upstream {
 struct upstream_request *doc_request_start(struct upstream *upstream,
                                            const struct upstream_query *query, struct error *error);
 void doc_request_cancel(struct upstream_request *request);
-void doc_request_hurry(struct upstream_request *request);
+void doc_request_probe_early(struct upstream_request *request);
 
 /* Why an exchange ended or a response was ignored, in plain words. `code` is the CoAP one. */
 void doc_explain(enum doc_status status, uint8_t code, struct error *why);

@@ -315,7 +315,7 @@ void doc_request_cancel(struct upstream_request *request)
     request_free(CONTAINER_OF(request, struct doc_upstream_request, request));
 }
 
-void doc_request_hurry(struct upstream_request *request)
+void doc_request_probe_early(struct upstream_request *request)
 {
-    request_hurry(&CONTAINER_OF(request, struct doc_upstream_request, request)->sent->base);
+    request_probe_early(&CONTAINER_OF(request, struct doc_upstream_request, request)->sent->base);
 }
