@@ -48,6 +48,19 @@ int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t len)
     return (int)syscall(SYS_connect, fd, address, len);
 }
 
+/*
+ * In place of libcoap's, since docd never broadcasts. 4.3.4 takes the machine's own addresses, and
+ * the peers of point-to-point links, for broadcast ones, and leaves their sockets unconnected.
+ */
+/* NOLINTNEXTLINE(readability-redundant-declaration): 4.3.1 does not have it */
+int coap_is_bcast(const coap_address_t *a);
+
+int coap_is_bcast(const coap_address_t *a)
+{
+    (void)a;
+    return 0;
+}
+
 static struct session *session_of(struct connection *c)
 {
     return CONTAINER_OF(c, struct session, base);
@@ -301,7 +314,7 @@ static void connect_session(struct session *session)
     connecting = NULL;
     if (!session->coap || session->fd < 0) {
         connection_fail(c, FAILURE_UNREACHABLE, "cannot reach the server: %s",
-                        errno ? strerror(errno) : "libcoap made no session, or made it unseen");
+                        errno ? strerror(errno) : "libcoap did not connect a socket");
         return;
     }
     if (!session->reliable)
