@@ -6,6 +6,7 @@
 
 enum {
     ALARM_ACCURACY_US = 1, /* 0 would mean 250 ms */
+    BUSY_MS = 2,
     FIRST_QUEUE_CAP = 32,
     TIMERS_PER_TURN = 64, /* then descriptors get their turn */
 };
@@ -21,6 +22,7 @@ static struct {
     size_t len, cap;
     size_t reserved; /* a place for every timer, so that setting one cannot fail */
     sd_event_source *alarm;
+    uint64_t alarm_ms, postponed_ms;
     bool in_callback; /* the alarm is set once, afterwards */
 } queue;
 
@@ -58,12 +60,27 @@ static void settle(struct timer *timer, size_t place)
     put(timer, place);
 }
 
+/*
+ * Moving the alarm is a system call that reprograms the hardware. Between lookups in quick
+ * succession, one needless wake-up costs less than putting it off after each.
+ */
+static bool is_postponed_often(void)
+{
+    uint64_t last_ms = queue.postponed_ms;
+
+    queue.postponed_ms = now_ms();
+    return queue.postponed_ms - last_ms < BUSY_MS;
+}
+
 static void set_alarm(void)
 {
     if (queue.in_callback)
         return;
     uint64_t when_ms = queue.len > 0 ? queue.heap[1]->when_ms : UINT64_MAX;
 
+    if (when_ms == queue.alarm_ms || (when_ms > queue.alarm_ms && is_postponed_often()))
+        return;
+    queue.alarm_ms = when_ms;
     sd_event_source_set_time(queue.alarm,
                              when_ms < UINT64_MAX / 1000 ? when_ms * 1000 : UINT64_MAX);
     sd_event_source_set_enabled(queue.alarm, SD_EVENT_ONESHOT);
@@ -89,6 +106,7 @@ static int on_alarm(sd_event_source *source, uint64_t time_us, void *user)
     (void)source;
     (void)time_us;
     (void)user;
+    queue.alarm_ms = UINT64_MAX;
     queue.in_callback = true;
     fire_due_timers();
     return 0;
@@ -98,6 +116,7 @@ bool loop_init(struct error *error)
 {
     int result = sd_event_new(&loop);
 
+    queue.alarm_ms = UINT64_MAX;
     if (result >= 0)
         result = sd_event_add_time(loop, &queue.alarm, CLOCK_BOOTTIME, UINT64_MAX,
                                    ALARM_ACCURACY_US, on_alarm, NULL);

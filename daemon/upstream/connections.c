@@ -269,12 +269,19 @@ void connection_sample(struct connection *c, uint64_t round_trip_us)
     pacing_sample(c->owner->pacing, round_trip_us);
 }
 
+void connection_bound_round_trip(struct connection *c, uint64_t most_us)
+{
+    c->owner->overtaken_us = now_us() - MIN(now_us(), most_us);
+}
+
 void connection_heard(struct connection *c)
 {
     struct connections *m = c->owner;
 
     if (!is_open(c))
         return;
+    if (m->pings > 0)
+        m->overtaken_us = m->pinged_us;
     if (m->pings == 1 && m->pacing->smoothed_us == 0)
         pacing_sample(m->pacing, now_us() - m->pinged_us);
     if (m->pings > 0 || c != m->current)
@@ -386,6 +393,12 @@ static bool is_reply_due(const struct connections *m, const struct connection *c
 {
     return !is_proven(c) || is_in_handshake(c) || c->is_owed || c->is_blocked || m->is_awaited ||
            m->pings > 0;
+}
+
+void connections_idle(struct connections *m)
+{
+    if (is_open(m->current) && !is_reply_due(m, m->current))
+        end_silence(m);
 }
 
 static bool may_ping(const struct connections *m)

@@ -90,6 +90,7 @@ struct connections {
     enum failure failure; /* the latest, while it is down */
     unsigned pings;       /* unanswered, in a row */
     uint64_t silent_since_ms, pinged_us, vouched_until_ms;
+    uint64_t overtaken_us; /* what was sent before this has had the time to be answered */
     struct timer silence, probe, sweep;
     struct netlink_watch netlink;
 };
@@ -104,6 +105,8 @@ struct connection *connections_get(struct connections *manager);
 bool connections_are_probing(const struct connections *manager);
 /* A client has begun to wait: in an outage, the next probe comes early. */
 void connections_probe_early(struct connections *manager);
+/* No request is left, so that a timer would wake the daemon for nothing. */
+void connections_idle(struct connections *manager);
 
 /* For the owner. */
 void connection_sent(struct connection *connection, bool is_retry);
@@ -120,6 +123,8 @@ void connection_established(struct connection *connection);
 /* A part of the handshake came. Noise must not be reported without bound. */
 void connection_progressed(struct connection *connection);
 void connection_sample(struct connection *connection, uint64_t round_trip_us);
+/* For a transport that measures the path itself: a later answer is a slow name's. */
+void connection_bound_round_trip(struct connection *connection, uint64_t most_us);
 /* A ping was answered, or something else came that the server alone can have sent. */
 void connection_heard(struct connection *connection);
 /* Ends it. A connection that has worked is replaced without a word. */

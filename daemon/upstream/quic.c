@@ -166,6 +166,8 @@ static bool on_datagram(struct datagram_socket *socket, const uint8_t *datagram,
     /* A Retry cannot be decrypted, and what it causes must not be muted. */
     if (!c->base.first_heard_ms)
         connection_progressed(&c->base);
+    if (was_established)
+        connection_bound_round_trip(&c->base, UINT64_C(2000) * status_of(c).probe_timeout_ms);
     if (!c->owner->api->receive(c->quic, &c->path, datagram, len))
         return true;
     if (was_established)
@@ -190,9 +192,9 @@ static enum send_result send_query(struct transmission *sent)
     uint8_t msg[DNS_WRITTEN_MAX];
     size_t len = dns_write_query(sent, msg);
 
-    if (status.nearly_idle)
-        connection_fail(&c->base, FAILURE_NONE, "the connection timed out");
-    if (status.nearly_idle || !status.can_send)
+    if (status.is_spent)
+        connection_fail(&c->base, FAILURE_NONE, "the connection is spent");
+    if (status.is_spent || !status.can_send)
         return SEND_BLOCKED;
     if (len <= status.datagram_room && prefers_datagram(c, sent)) {
         if (!c->owner->api->send_datagram(c->quic, msg, len))

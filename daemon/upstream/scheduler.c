@@ -37,6 +37,8 @@ static void enter(struct request *r, enum request_state state)
     s->connections.is_awaited = counts[REQUEST_SENT] + counts[REQUEST_WAITING] > 0;
     s->connections.is_wanted =
         s->connections.is_awaited || counts[REQUEST_QUEUED] + counts[REQUEST_DEFERRED] > 0;
+    if (!s->connections.is_wanted)
+        connections_idle(&s->connections);
     scheduler_wake(s);
 }
 
@@ -317,7 +319,7 @@ static void shorten_waits(struct scheduler *s)
 
 /*
  * A late answer may be a slow name's. It says nothing of loss, and of the round trip only if no
- * later try has overtaken it.
+ * later try or ping has overtaken it.
  */
 static void learn_from(struct scheduler *s, const struct transmission *t, uint64_t heard_us,
                        enum response_kind kind)
@@ -325,14 +327,14 @@ static void learn_from(struct scheduler *s, const struct transmission *t, uint64
     const struct request *r = t->request;
     uint64_t round_trip_us = heard_us - t->sent_us;
     bool is_prompt = round_trip_us / 1000 <= pacing_timeout_ms(&s->pacing);
+    bool is_overtaken = t->sent_us < MAX(s->newest_answered_us, s->connections.overtaken_us);
     bool was_known = s->pacing.smoothed_us != 0, was_lossy = pacing_is_noise(&s->pacing, 2);
     /* An outage is not the usual loss. */
     unsigned lost = is_prompt && !s->connections.is_down && t->step == r->step ? t->number : 0;
 
     if (lost > 0 && kind == RESPONSE_DEFERRAL && !r->was_deferred)
         lost--; /* the server holds one of them */
-    if (kind != RESPONSE_AMBIGUOUS &&
-        (is_prompt || (t->sent_us >= s->newest_answered_us && !r->was_deferred)))
+    if (kind != RESPONSE_AMBIGUOUS && (is_prompt || (!is_overtaken && !r->was_deferred)))
         pacing_sample(&s->pacing, round_trip_us);
     pacing_delivered(&s->pacing, MIN(lost, PACING_NOISE_RUN_MAX));
     if (lost > 0)

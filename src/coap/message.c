@@ -82,8 +82,8 @@ DOC_NOINLINE bool doc_coap_find(const struct doc_coap_message *m, uint16_t numbe
 {
     *option = (struct doc_coap_option){ 0 };
     while (doc_coap_next_option(m, option))
-        if (option->number == number)
-            return true;
+        if (option->number >= number)
+            return option->number == number;
     return false;
 }
 

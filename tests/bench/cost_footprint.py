@@ -73,7 +73,7 @@ def main():
         stubs["systemd-resolved"] = peers.resolved(lab, origin.plain)
         for stub in stubs.values():
             first_answer(stub.host)
-        time.sleep(1)
+        time.sleep(3)  # until the namespace has its link-local addresses, which are news to docd
         before = {label: cost.wake_ups(stub.pid) for label, stub in stubs.items()}
         end = time.monotonic() + IDLE_S
         starts, full = start_times(lab, origin), full_sizes(lab, origin)

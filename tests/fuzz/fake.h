@@ -8,8 +8,8 @@
 /* fake_system.c: the clock, random numbers, sequence numbers, users and paths. */
 
 void system_reset(void);
-/* Fires the timers that fall due. */
-void clock_advance(uint64_t ms);
+/* Fires the timers that fall due, and returns how many. */
+unsigned clock_advance(uint64_t ms);
 bool has_timers(void);
 
 /* fake_sockets.c: one UDP socket, and one stream server with one connection. */

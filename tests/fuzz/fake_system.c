@@ -68,16 +68,18 @@ static struct alarm *first_due(uint64_t until_ms)
     return first;
 }
 
-void clock_advance(uint64_t ms)
+unsigned clock_advance(uint64_t ms)
 {
     uint64_t until_ms = clock_ms + ms;
+    unsigned fired = 0;
 
-    for (struct alarm *due; (due = first_due(until_ms));) {
+    for (struct alarm *due; (due = first_due(until_ms)); fired++) {
         clock_ms = due->when_ms > clock_ms ? due->when_ms : clock_ms;
         due->when_ms = UINT64_MAX;
         due->fire(due->user);
     }
     clock_ms = until_ms;
+    return fired;
 }
 
 bool has_timers(void)

@@ -38,6 +38,14 @@ static uint64_t datagrams_for_both_families(enum mode mode, enum name_kind kind)
     return link_state.datagrams;
 }
 
+static uint64_t timers_after_an_answer(enum mode mode)
+{
+    warm_up(mode, 100);
+    CHECK(world_resolve(HEALTHY, 100).has_addresses);
+    clock_advance(500); /* for the last acknowledgement */
+    return clock_advance(10000);
+}
+
 static uint64_t slow_name(enum mode mode)
 {
     return datagrams_for_both_families(mode, SLOW);
@@ -46,6 +54,14 @@ static uint64_t slow_name(enum mode mode)
 static uint64_t dead_name(enum mode mode)
 {
     return datagrams_for_both_families(mode, DEAD);
+}
+
+/* An estimate that took a slow name for a slow link would be slow to notice a dead connection. */
+static uint64_t round_trip_after_dead_name(enum mode mode)
+{
+    warm_up(mode, 100);
+    world_resolve(DEAD, 100);
+    return world_upstream()->rtt_ms;
 }
 
 static uint64_t outage_with_stale_answers(enum mode mode)
@@ -163,6 +179,7 @@ static const struct {
 } cases[] = {
     { "datagrams for a name that takes 1 s", slow_name, 8, 8, 8, 14 },
     { "datagrams for a dead name", dead_name, 12, 12, 12, 24 },
+    { "ms of round trip after a dead name", round_trip_after_dead_name, 120, 120, 120, 120 },
     { "bytes of an hour's outage, stale answers", outage_with_stale_answers, 16000, 16000, 16000,
       160000 },
     { "bytes of an hour's outage, retries", outage_with_retries, 32000, 32000, 64000, 500000 },
@@ -174,6 +191,7 @@ static const struct {
       120000 },
     { "ms until late answers serve, 12 s round trip", late_answers, 30000, 60000, 90000, 90000 },
     { "ms for 900 bytes through an MTU of 548", small_mtu, NA, 3000, NA, NA },
+    { "timers that fire after an answer", timers_after_an_answer, 0, 0, 0, 0 },
     { "datagrams and handshakes for a reload", reload, 0, 0, 0, 0 },
 };
 
