@@ -192,9 +192,9 @@ static enum send_result send_query(struct transmission *sent)
     uint8_t msg[DNS_WRITTEN_MAX];
     size_t len = dns_write_query(sent, msg);
 
-    if (status.is_spent)
-        connection_fail(&c->base, FAILURE_NONE, "the connection is spent");
-    if (status.is_spent || !status.can_send)
+    if (status.nearly_idle)
+        connection_fail(&c->base, FAILURE_NONE, "the connection timed out");
+    if (status.nearly_idle || !status.can_send)
         return SEND_BLOCKED;
     if (len <= status.datagram_room && prefers_datagram(c, sent)) {
         if (!c->owner->api->send_datagram(c->quic, msg, len))

@@ -25,4 +25,5 @@ add_test(NAME test_upstream_simulation_seeds
          COMMAND test_upstream_simulation 1 $<IF:$<BOOL:${DOCD_SANITIZE}>,400,2000>)
 set_tests_properties(test_upstream_simulation_seeds PROPERTIES COST 100) # so that it starts first
 add_test(NAME test_upstream_simulation_cases COMMAND test_upstream_simulation cases)
-add_test(NAME test_upstream_simulation_stalled_quic COMMAND test_upstream_simulation 3355)
+add_test(NAME test_upstream_simulation_stalled_quic_client COMMAND test_upstream_simulation 3355)
+add_test(NAME test_upstream_simulation_stalled_quic_server COMMAND test_upstream_simulation 12335)

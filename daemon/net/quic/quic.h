@@ -73,8 +73,8 @@ struct quic_status {
     bool authenticated;         /* the peer has shown a certificate that we trust */
     const char *peer_name;      /* from that certificate, or "" */
     bool can_send;              /* after the handshake, or with 0-RTT */
-    bool is_spent; /* it is stalled, or the peer may time out before a new question arrives */
-    size_t datagram_room; /* the longest message; 0 unless both ends take datagrams */
+    bool nearly_idle;           /* the peer may have timed out before a new question arrives */
+    size_t datagram_room;       /* the longest message; 0 unless both ends take datagrams */
     uint64_t round_trip_us;
     uint32_t probe_timeout_ms;
 };

@@ -10,7 +10,7 @@ enum {
     /* An acknowledgement waits for a message to ride on, within the 25 ms that we announce. */
     ACK_HOLD_MS = 20,
     ACK_HOLD_PACKETS = 2,
-    STALLED_PTOS = 8,
+    STALLED_PTOS = 16,
     DATAGRAM_FRAME_HEADER_LEN = 3,
 };
 
@@ -125,6 +125,16 @@ static void set_timer(struct quic_connection *c)
     timer_at(&c->timer, c->held_packets ? c->hold_until_ms : expiry / NGTCP2_MILLISECONDS + 1);
 }
 
+/*
+ * Padded packets, as in a path's validation, count against the congestion window, but ngtcp2 sets
+ * no timer for them. If they fill it and are lost, only acknowledgements are ever sent again.
+ */
+static bool is_stalled(const struct quic_connection *c)
+{
+    return c->is_established && c->has_output && ngtcp2_conn_get_cwnd_left(c->conn) == 0 &&
+           ngtcp2_conn_get_expiry(c->conn) > now_ns() + STALLED_PTOS * ngtcp2_conn_get_pto(c->conn);
+}
+
 void connection_flush(struct quic_connection *c, bool ping)
 {
     if (c->is_closed || c->busy || !(c->has_output || ping))
@@ -137,6 +147,8 @@ void connection_flush(struct quic_connection *c, bool ping)
     c->held_packets = 0;
     if (result != 0)
         connection_abort(c, result);
+    else if (is_stalled(c))
+        connection_close(c, DOQ_NO_ERROR, "the connection has stalled");
     else
         set_timer(c);
 }
@@ -260,16 +272,6 @@ static bool is_nearly_idle(const struct quic_connection *c, const ngtcp2_transpo
     return now_ms() - c->heard_ms > (timeout - margin) / NGTCP2_MILLISECONDS;
 }
 
-/*
- * Padded acknowledgements count against the congestion window, but ngtcp2 sets no timer for them.
- * If they fill it and are lost, nothing is ever sent again.
- */
-static bool is_stalled(const struct quic_connection *c)
-{
-    return ngtcp2_conn_get_cwnd_left(c->conn) == 0 &&
-           ngtcp2_conn_get_expiry(c->conn) > now_ns() + STALLED_PTOS * ngtcp2_conn_get_pto(c->conn);
-}
-
 struct quic_status connection_status(const struct quic_connection *c)
 {
     const ngtcp2_transport_params *own = ngtcp2_conn_get_local_transport_params(c->conn);
@@ -282,7 +284,7 @@ struct quic_status connection_status(const struct quic_connection *c)
         .authenticated = c->is_established && tls_context_authenticates(c->context),
         .peer_name = c->is_established ? c->peer_name : "",
         .can_send = !c->is_closed && (c->is_established || c->sent_early),
-        .is_spent = c->is_established && peer && (is_nearly_idle(c, peer) || is_stalled(c)),
+        .nearly_idle = c->is_established && peer && is_nearly_idle(c, peer),
         .datagram_room = peer ? datagram_room(own, peer) : 0,
         .round_trip_us = info.smoothed_rtt / NGTCP2_MICROSECONDS,
         .probe_timeout_ms = (uint32_t)(ngtcp2_conn_get_pto(c->conn) / NGTCP2_MILLISECONDS),
