@@ -26,6 +26,7 @@ CELLS = list(product(MODES, WAYS, OUTCOMES))
 TALLY = struct.Struct(f"{1 + len(CELLS)}I")  # as in clients.c
 LOSS_PERCENT = 10
 RESTART_EVERY_S = 5
+OUTAGE_S, RESTARTS_PER_OUTAGE = 3, 3
 READINGS = 50
 FAILED_SHARE_MAX = 0.01
 GROWTH_MAX = 1.1
@@ -42,13 +43,19 @@ def spawn(lab, source, *arguments, env=None):
     return process
 
 
-def lose_packets(port):
+def lose_packets(ports, percent, table):
     rules = [
-        f"{protocol} {end} {port} numgen random mod 100 < {LOSS_PERCENT} counter drop"
-        for protocol, end in product(("udp", "tcp"), ("sport", "dport"))
+        f"{protocol} {end} {port} numgen random mod 100 <= {percent - 1} counter drop"
+        for protocol, end, port in product(("udp", "tcp"), ("sport", "dport"), ports)
     ]
     chain = "\n".join(["chain loss {", "type filter hook input priority 0", *rules, "}"])
-    run("nft", "-f", "-", input=f"table inet soak {{\n{chain}\n}}\n", check=True)
+    run("nft", "-f", "-", input=f"table inet {table} {{\n{chain}\n}}\n", check=True)
+
+
+def cause_outage(ports):
+    lose_packets(ports, 100, "outage")
+    time.sleep(OUTAGE_S)
+    run("nft", "delete table inet outage", check=True)
 
 
 def read_tally(file):
@@ -90,6 +97,7 @@ def is_flat(name, samples):
 
 
 def start_dnsdist(lab, scheme, dns):
+    backend = lab.docd(f"[Upstream]\nURI={dns.uri}")  # dnsdist may ask over TCP, which `dns` lacks
     port, authority = free_port(), Authority(lab.dir / scheme)
     issued, config = authority.issue("dns.test"), lab.dir / f"{scheme}.conf"
     listen = f'"127.0.0.1:{port}", "{issued.certificate}", "{issued.private_key}"'
@@ -99,7 +107,7 @@ def start_dnsdist(lab, scheme, dns):
         setSecurityPollSuffix("")
         setLocal("127.0.0.1:{free_port()}")
         {listener}
-        newServer({{address="127.0.0.1:{dns.port}", maxInFlight=1000}}):setUp()
+        newServer({{address="127.0.0.1:{backend.dns_port}", maxInFlight=1000}}):setUp()
     """)
     command = [peers.FOLDER / "usr/bin/dnsdist", "--supervised", "--disable-syslog", "-C", config]
     peer = Peer(lab, command, lambda: is_bound(port, "tcp"), peers.environment())
@@ -124,10 +132,10 @@ def soak(lab, modes, count, seconds):
     tally.write_bytes(bytes(TALLY.size))
     spawn(lab, "server", port)
     dns = SimpleNamespace(uri=f"dns://127.0.0.1:{port}", port=port)
-    gateways, daemons, clients = [], {}, []
+    gateways, ports, daemons, clients = [], [], {}, []
     for mode in modes:
         gateway, gateway_port, upstream = start_gateway(lab, mode, dns)
-        lose_packets(gateway_port)
+        ports.append(gateway_port)
         stub = daemons[f"{mode} stub"] = lab.docd(upstream, name="stub")
         gateways.append(gateway)
         if mode not in BY_DNSDIST:
@@ -135,6 +143,7 @@ def soak(lab, modes, count, seconds):
         env, row = plugin_env(stub.runtime_dir), MODES.index(mode)
         clients.append(spawn(lab, "clients", stub.dns_port, tally, count, row, env=env))
 
+    lose_packets(ports, LOSS_PERCENT, "loss")
     samples = {name: [] for name in daemons}
     start, restarts = time.monotonic(), 0
     while time.monotonic() < start + seconds:
@@ -145,6 +154,9 @@ def soak(lab, modes, count, seconds):
             (gateway.kill if restarts % 2 or isinstance(gateway, Peer) else gateway.stop)()
             gateway.start()
         restarts += 1
+        if restarts % RESTARTS_PER_OUTAGE == 0:
+            time.sleep(1)
+            cause_outage(ports)
         if restarts % 6 == 0:
             print(f"{read_tally(tally).total():,} lookups", flush=True)
 
@@ -157,8 +169,10 @@ def soak(lab, modes, count, seconds):
         "finished in time": counts.total() == count,
         "no wrong answer": not total(counts, "wrong"),
         "every lookup ended": not total(counts, "unanswered"),
-        "few failures": total(counts, "failed") <= FAILED_SHARE_MAX * count,
     }
+    for mode in modes:
+        most = FAILED_SHARE_MAX * total(counts, mode)
+        checks[f"few failures over {mode}"] = total(counts, mode, "failed") <= most
     if restarts >= 8:
         checks |= {f"{name} is flat": is_flat(name, samples[name]) for name in daemons}
     else:
