@@ -280,8 +280,8 @@ void connection_heard(struct connection *c)
 
     if (!is_open(c))
         return;
-    if (m->pings > 0)
-        m->overtaken_us = m->pinged_us;
+    m->overtaken_us = MAX(m->overtaken_us, m->oldest_ping_us);
+    m->oldest_ping_us = 0;
     if (m->pings == 1 && m->pacing->smoothed_us == 0)
         pacing_sample(m->pacing, now_us() - m->pinged_us);
     if (m->pings > 0 || c != m->current)
@@ -427,6 +427,8 @@ static void on_silence(void *user)
     if (may_ping(m)) {
         m->pings++;
         m->pinged_us = now_us();
+        if (m->oldest_ping_us == 0)
+            m->oldest_ping_us = m->pinged_us;
         timer_after(&m->silence, pacing_ping_ms(m->pacing) + m->repeat_ms);
         m->ops->ping(c);
         return;

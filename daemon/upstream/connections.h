@@ -90,7 +90,8 @@ struct connections {
     enum failure failure; /* the latest, while it is down */
     unsigned pings;       /* unanswered, in a row */
     uint64_t silent_since_ms, pinged_us, vouched_until_ms;
-    uint64_t overtaken_us; /* what was sent before this has had the time to be answered */
+    uint64_t oldest_ping_us; /* of those that await their pong; 0 for none */
+    uint64_t overtaken_us;   /* what was sent before this has had the time to be answered */
     struct timer silence, probe, sweep;
     struct netlink_watch netlink;
 };

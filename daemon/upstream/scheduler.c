@@ -339,7 +339,8 @@ static void learn_from(struct scheduler *s, const struct transmission *t, uint64
     pacing_delivered(&s->pacing, MIN(lost, PACING_NOISE_RUN_MAX));
     if (lost > 0)
         pacing_shrink(&s->pacing, heard_us / 1000);
-    s->newest_answered_us = MAX(s->newest_answered_us, t->sent_us);
+    if (is_prompt || kind != RESPONSE_AMBIGUOUS)
+        s->newest_answered_us = MAX(s->newest_answered_us, t->sent_us);
     if (!was_known || (!was_lossy && pacing_is_noise(&s->pacing, 2)))
         shorten_waits(s);
 }
