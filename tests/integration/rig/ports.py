@@ -7,6 +7,7 @@ import socket
 # Below the kernel's ephemeral range, so that no client socket takes a port during a restart.
 FIRST, LAST = 12000, 32000
 
+CLAIMS_MAX = 256  # each takes a descriptor, of which a user has 1,024
 _claims = []
 
 
@@ -14,6 +15,8 @@ def _claim(port):
     """An abstract socket is the lock: it leaves no file and ends with the process."""
     claim = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     _claims.append(claim)
+    if len(_claims) > CLAIMS_MAX:
+        _claims.pop(0).close()
     try:
         claim.bind(f"\0docd-test-port-{port}")
     except OSError:
@@ -34,7 +37,7 @@ def _is_unused(port):
 
 
 def free_port(count=1):
-    """The first of `count` consecutive ports, free for UDP and TCP, and ours from now on."""
+    """The first of `count` consecutive ports, free for UDP and TCP, and ours for a long while."""
     while True:
         first = random.SystemRandom().randrange(FIRST, LAST - count)
         if all(_claim(port) and _is_unused(port) for port in range(first, first + count)):
