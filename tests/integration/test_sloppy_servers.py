@@ -13,7 +13,7 @@ import sloppy
 from encrypted_dns import upstream_section
 from harness import peers, side_by_side
 from paths import Path
-from peers import doq
+from peers import doq, is_bound
 from plain_dns import A_TEST, Client, resolver, upstream
 from rig import Authority, addresses, packages, run, wait_until
 from sloppy import NO_ANSWERS, RIGHT, SLOPPY
@@ -186,6 +186,7 @@ def test_bind_gets_its_cookie_back(lab, request):
         peers.listening(
             lab, "127.0.0.1", root / "usr/sbin/named", "-g", "-c", lab.dir / "named.conf"
         )
+    wait_until(lambda: is_bound(53, "tcp"))
     wait_until(lambda: dns.query.tcp(dns.message.make_query("a.test", "A"), "127.0.0.1").answer)
     relay = lab.relay(53)  # it has no TCP
     docd = lab.docd(f"[Upstream]\nURI=dns://127.0.0.1:{relay.port}")
