@@ -65,10 +65,14 @@ def test_after_a_power_cut_answers_are_revalidated_or_stand_in(lab):
 def test_a_busy_day_takes_few_writes(lab):
     clock = Clock(lab.dir)
     docd = plain_docd(lab, SAVING, env=clock.env)
+    threads = Path(f"/proc/{docd.pid}/task")
     for half_hour in range(48):
         docd.query(f"n{half_hour}.test")
         clock.advance(1800)
-    assert 12 <= writes(docd) <= 28
+        for _ in range(2):  # timers fire after a reply, so the second shows that they have
+            docd.query("localhost")
+        wait_until(lambda: len(list(threads.iterdir())) == 1, "the disk")
+    assert writes(docd) == 4 + 22  # four short gaps in the first two hours, then one an hour
 
 
 def test_revalidations_take_no_write(lab):
