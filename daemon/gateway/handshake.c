@@ -98,15 +98,14 @@ static struct doc_oscore_field choose_id(const struct gateway *gateway,
 }
 
 static enum doc_edhoc_result write_message_2(struct edhoc_session *session,
-                                             const struct edhoc_keys *keys)
+                                             const struct doc_edhoc_identity *own)
 {
-    const struct doc_edhoc_identity own = edhoc_keys_own(keys, &session->handshake.peer_id);
     struct doc_writer w = { .buf = session->reply, .cap = sizeof session->reply };
     uint8_t random[DOC_CURVE_LEN];
 
     random_bytes(random, sizeof random);
     enum doc_edhoc_result result =
-        doc_edhoc_write_2(&session->handshake, random, &session->id, &own, &w);
+        doc_edhoc_write_2(&session->handshake, random, &session->id, own, &w);
 
     explicit_bzero(random, sizeof random);
     session->reply_len = (uint8_t)w.len;
@@ -117,16 +116,17 @@ static void begin(struct gateway *gateway, const struct inbound *in,
                   const struct doc_edhoc *handshake, struct doc_span message_1)
 {
     struct doc_oscore_field id = choose_id(gateway, &handshake->peer_id);
+    const struct doc_edhoc_identity own =
+        edhoc_keys_own(&gateway->listener.config->security.edhoc, &handshake->peer_id);
     struct edhoc_session *session =
-        sessions_begin(&gateway->sessions, &in->peer->udp.remote, &id, message_1);
+        sessions_begin(&gateway->sessions, &in->peer->udp.remote, &id, message_1, own.credential);
 
     if (!session) {
         turn_away(gateway, in, DOC_COAP_UNAVAILABLE, "Out of memory");
         return;
     }
     session->handshake = *handshake;
-    enum doc_edhoc_result result =
-        write_message_2(session, &gateway->listener.config->security.edhoc);
+    enum doc_edhoc_result result = write_message_2(session, &own);
 
     if (result == DOC_EDHOC_OK) {
         send_reply(gateway, in, session);

@@ -65,7 +65,15 @@ bool sessions_init(struct sessions *sessions, void (*on_retired)(void *user), vo
     return timer_init(&sessions->expiry, expire, sessions);
 }
 
-static bool has_key(const struct edhoc_keys *keys, const struct edhoc_session *session)
+static bool has_gateway_key(const struct edhoc_keys *keys, const struct edhoc_session *session)
+{
+    for (size_t i = 0; i < keys->own_count; i++)
+        if (hash_span(keys->own[i].key.credential.ccs) == session->gateway_key)
+            return true;
+    return false;
+}
+
+static bool has_device_key(const struct edhoc_keys *keys, const struct edhoc_session *session)
 {
     const struct edhoc_key *key =
         edhoc_keys_find(keys, (struct doc_span){ session->kid, session->kid_len });
@@ -73,32 +81,25 @@ static bool has_key(const struct edhoc_keys *keys, const struct edhoc_session *s
     return key && hash_span(key->credential.ccs) == session->origin;
 }
 
-/* With NULL keys, all of them. */
 static void free_keyless(struct sessions *sessions, struct session_queue *queue,
                          const struct edhoc_keys *keys)
 {
     for (struct edhoc_session *session = TAILQ_FIRST(queue), *next; session; session = next) {
         next = TAILQ_NEXT(session, link);
-        if (!keys || (session->device && !has_key(keys, session)))
+        if (!has_gateway_key(keys, session) || (session->device && !has_device_key(keys, session)))
             session_free(sessions, session);
     }
 }
 
 void sessions_set_keys(struct sessions *sessions, const struct edhoc_keys *keys)
 {
-    uint64_t gateway_key = hash_span(keys->gateway.credential.ccs);
-
-    if (gateway_key != sessions->gateway_key)
-        keys = NULL;
-    sessions->gateway_key = gateway_key;
     free_keyless(sessions, &sessions->handshakes, keys);
     free_keyless(sessions, &sessions->contexts, keys);
 }
 
 void sessions_fini(struct sessions *sessions)
 {
-    free_keyless(sessions, &sessions->handshakes, NULL);
-    free_keyless(sessions, &sessions->contexts, NULL);
+    sessions_set_keys(sessions, &(struct edhoc_keys){ 0 });
     handshakes_fini(&sessions->unfinished);
     timer_fini(&sessions->expiry);
     table_fini(&sessions->by_id);
@@ -167,12 +168,14 @@ bool sessions_admit(struct sessions *sessions, const struct address *from)
 }
 
 struct edhoc_session *sessions_begin(struct sessions *sessions, const struct address *from,
-                                     const struct doc_oscore_field *id, struct doc_span message_1)
+                                     const struct doc_oscore_field *id, struct doc_span message_1,
+                                     const struct doc_credential *own)
 {
     struct edhoc_session *session = session_new(sessions, id, hash_span(message_1));
 
     if (!session)
         return NULL;
+    session->gateway_key = hash_span(own->ccs);
     session->end_ms = now_ms() + HANDSHAKE_AGE_MAX_MS;
     TAILQ_INSERT_TAIL(&sessions->handshakes, session, link);
     session->unfinished = handshake_from(from, now_us());

@@ -1,5 +1,4 @@
-/* One listener's EDHOC sessions: unfinished handshakes, and the contexts that came of the others.
- */
+/* One listener's EDHOC sessions: unfinished handshakes, and the contexts of finished ones. */
 #ifndef DOCD_GATEWAY_SESSIONS_H
 #define DOCD_GATEWAY_SESSIONS_H
 
@@ -26,7 +25,8 @@ struct edhoc_session {
     struct table_node by_id, by_origin;
     TAILQ_ENTRY(edhoc_session) link;
     struct doc_oscore_field id; /* C_R, which is the kid of its requests */
-    uint64_t origin; /* a keyed hash of message_1, and later of the device's credential */
+    uint64_t origin;      /* a keyed hash of message_1, and later of the device's credential */
+    uint64_t gateway_key; /* a keyed hash of the credential in message_2 */
     uint64_t end_ms, used_ms;
 
     struct handshake unfinished; /* while `device` is NULL */
@@ -44,7 +44,6 @@ struct sessions {
     struct table by_id, by_origin;
     struct session_queue handshakes, contexts; /* oldest first */
     struct handshakes unfinished;
-    uint64_t gateway_key; /* a keyed hash of its credential */
     struct timer expiry;
     void (*on_retired)(void *user); /* a device that others still hold has lost its session */
     void *user;
@@ -65,7 +64,8 @@ struct edhoc_session *sessions_find_handshake(const struct sessions *sessions,
 bool sessions_admit(struct sessions *sessions, const struct address *from);
 /* There must be room. NULL when out of memory. */
 struct edhoc_session *sessions_begin(struct sessions *sessions, const struct address *from,
-                                     const struct doc_oscore_field *id, struct doc_span message_1);
+                                     const struct doc_oscore_field *id, struct doc_span message_1,
+                                     const struct doc_credential *own);
 /* Exports a handshake that has read message_3 from this device. False if that fails. */
 bool sessions_establish(struct sessions *sessions, struct edhoc_session *session,
                         const struct edhoc_key *key);

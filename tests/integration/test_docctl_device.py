@@ -23,6 +23,10 @@ def contents(*folders):
     return {path: path.read_bytes() for folder in folders for path in folder.iterdir()}
 
 
+def handshakes(stub):
+    return objects(stub.docctl("statistics", "--json"))[0]["upstreams"][0]["traffic"]["handshakes"]
+
+
 def first_boot(site, public_half, name="self"):
     """Runs what the unit does, on a device whose image has that text. Returns its key file."""
     image = site.lab.dir / "gateway.edhoc-public"
@@ -172,10 +176,7 @@ def test_rotation_has_no_outage(lab):
     public_half = site.docctl("gateway-key", "rotate", check=True).stdout
     assert "retire the old one first" in site.docctl("gateway-key", "rotate").stderr
     assert resolves(late, 2)
-    assert (
-        objects(late.docctl("statistics", "--json"))[0]["upstreams"][0]["traffic"]["handshakes"]
-        == 1
-    )
+    assert handshakes(late) == 1
     assert site.serves(moving)
     moved = site.stub(first_boot(site, public_half))
     assert resolves(moved, 1)
@@ -187,9 +188,26 @@ def test_rotation_has_no_outage(lab):
     site.docctl("gateway-key", "retire", check=True)
     assert not any(old_secret.encode() in text for text in contents(site.folder).values())
     assert resolves(moved, 2)
+    assert handshakes(moved) == 1
     assert site.serves(site.outbox / "new.device.edhoc")
     assert is_shut_out(late)
     assert site.docd.check().returncode == 0
+
+
+def test_deleting_the_newer_key_ends_only_its_sessions(lab):
+    site = Site(lab)
+    site.docctl("device", "add", "old", "new", check=True)
+    newer = lab.dir / "gateway.edhoc-public"
+    newer.write_text(site.docctl("gateway-key", "rotate", check=True).stdout)
+    docctl("device", "init", site.outbox / "new", "--gateway", newer, check=True)
+    old, new = (site.stub(site.outbox / f"{name}.device.edhoc") for name in ("old", "new"))
+    assert resolves(old, 1) and resolves(new, 1)
+
+    (site.folder / "gateway-2.edhoc-key").unlink()
+    site.docd.reload()
+    assert is_shut_out(new)
+    assert resolves(old, 2)
+    assert handshakes(old) == 1
 
 
 def test_kept_files_of_a_gateway_with_two_keys(lab):
