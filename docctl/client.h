@@ -27,8 +27,7 @@ void client_close(struct docd_client *client);
 json_object *client_ask(const char *method, json_object *parameters, enum exit_code *code);
 /* The same for a call without parameters, whose reply goes to `print`. */
 enum exit_code client_show(const char *method, enum exit_code (*print)(json_object *reply));
-/* The same for a call with pages. Each item of their array `key` goes to `visit`, until that fails.
- */
+/* The same for a call with pages. `visit` gets each item of their array `key`, until it fails. */
 enum exit_code client_each(const char *method, const char *key,
                            enum exit_code (*visit)(void *user, json_object *item), void *user);
 /* The same for a call whose reply is empty. */

@@ -25,8 +25,7 @@ enum mqtype_list { MQTYPE_ABSENT, MQTYPE_LISTED, MQTYPE_INVALID };
 
 bool qtypes_have(const struct qtypes *types, uint16_t type);
 
-/* The question's type, then those in the option with that code. Any past QTYPES_MAX are left out.
- */
+/* The question's type, then those in the option with that code. At most QTYPES_MAX in all. */
 enum mqtype_list mqtype_read_option(const uint8_t *msg, size_t len, uint16_t code,
                                     struct qtypes *types);
 /* Lists all types but the first, in an OPT record that is added if need be. Returns the length. */

@@ -56,8 +56,7 @@ static void schedule(struct observer *observer)
 static void note_sent(struct observer *observer, const struct doc_representation *content,
                       struct doc_response *response)
 {
-    /* 2.03 is for ETags of the registration (RFC 7641 section 4.3.2), while the client holds one.
-     */
+    /* 2.03 is for a registration's ETags (RFC 7641 section 4.3.2), while the client holds one. */
     if (response->code != DOC_COAP_VALID)
         observer->selection.etag_count = 0;
     memcpy(observer->etag, content->etag, DOC_ETAG_LEN);

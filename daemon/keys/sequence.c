@@ -184,8 +184,7 @@ static void work(void *user)
     state_reserve(batch->counters[0]->directory, batch->reservations, batch->count);
 }
 
-/* A batch waits for the disk twice, however large it is, so a fleet that returns shares the wait.
- */
+/* A batch of any size waits for the disk twice, so a fleet that returns shares the wait. */
 static size_t next_batch_size(void)
 {
     const struct counter *counter;

@@ -1,5 +1,4 @@
-/* The files that record which sequence numbers a key may have used. Calls here wait for the disk.
- */
+/* Files that record which sequence numbers a key may have used. Calls here wait for the disk. */
 #ifndef DOCD_KEYS_STATE_H
 #define DOCD_KEYS_STATE_H
 

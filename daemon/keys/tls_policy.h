@@ -18,8 +18,7 @@ size_t dtls_record_overhead(const SSL *ssl);
  */
 bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len);
 
-/* Why a certificate was refused, from an X509_V_ERR_* code. It names the clock where that may be.
- */
+/* Why a certificate was refused, from an X509_V_ERR_* code. Names the clock if that may be why. */
 void tls_explain_certificate(int code, const char *host, struct error *error);
 
 /* Its common name, or else its first DNS name, or else "". */

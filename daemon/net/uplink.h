@@ -10,8 +10,7 @@
 bool uplink_apply(const struct upstream_config *config, int fd);
 /* A non-blocking socket, SOCK_DGRAM or SOCK_STREAM, that is connected or connecting; or -1. */
 int uplink_connect(const struct upstream_config *config, const struct address *remote, int type);
-/* The address, without a port, that the kernel would send from; zeroed on failure. Sends nothing.
- */
+/* The address that the kernel would send from, with no port; zeroed on failure. Sends nothing. */
 bool uplink_find_source(const struct upstream_config *config, const struct address *remote,
                         struct address *source);
 

@@ -20,8 +20,7 @@ static bool is_same_server(const struct server *a, const struct server *b)
            security_trusts_alike(&first->security, &second->security);
 }
 
-/* One URI may stand in several sections, so each old server hands its counters on only once.
- */
+/* One URI may stand in several sections, so each old server hands its counters on just once. */
 static void take_over(struct routes *routes, const struct routes *previous)
 {
     server_set heirs = 0;

@@ -172,8 +172,7 @@ static void plan_probe(struct connections *m)
 
     if (m->failure == FAILURE_KEY_REFUSED)
         gap_ms = MAX(gap_ms, REFUSED_GAP_MS);
-    /* Up to an eighth more, so that devices which lost a gateway together do not return together.
-     */
+    /* Up to an eighth more, so that a fleet that lost its gateway does not return at once. */
     gap_ms += random_u32() % (gap_ms / 8 + 1);
     if (connections_are_probing(m))
         timer_at(&m->probe, outage_probe_due_ms(&m->outage, gap_ms));

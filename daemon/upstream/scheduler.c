@@ -158,8 +158,7 @@ static bool was_sent_on(const struct request *r, const struct connection *c)
 
 /* Sending. */
 
-/* One retry is cheap, and tells a gateway's slow name from a loss. More need loss to explain them.
- */
+/* One retry is cheap, and tells a slow name from a loss. More are sent only on a lossy link. */
 static bool retries_early(const struct request *r)
 {
     const struct scheduler *s = r->scheduler;

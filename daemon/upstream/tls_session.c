@@ -6,8 +6,7 @@
 #include "daemon/net/tls_client.h"
 
 enum {
-    /* Only this many datagrams of a flight are signs of life, or junk could keep a handshake open.
-     */
+    /* Later datagrams of a flight are no sign of life, or junk could keep a handshake open. */
     FLIGHT_REPLIES_MAX = 8,
     FLIGHT_MARGIN_MS = 100, /* the server has more to compute than for a lookup */
     FLIGHT_WAIT_MAX_MS = 60000,

@@ -26,8 +26,7 @@ bool doc_cbor_next_answer(struct doc_cbor_answers *answers, const struct doc_sub
 /* Steps through a name. Returns the label's length, or 0 at the end. */
 size_t doc_cbor_next_label(struct doc_reader *name, const uint8_t **label);
 
-/* Writes structured data in the classic format. False if it is malformed, whether or not it fits.
- */
+/* Writes structured data in the classic format. False if malformed, whether or not it fits. */
 bool doc_cbor_expand_data(const struct doc_entry *entry, struct doc_writer *out);
 
 #endif

@@ -166,8 +166,7 @@ static void read_outcome(struct host_search *s, struct doc_client_state *c, unsi
         close_families(s, BOTH_FAMILIES, status);
 }
 
-/* With no size configured, the caller is taken to have room for datagrams as large as its buffer.
- */
+/* With no size configured, the caller is taken to receive datagrams as large as its buffer. */
 static uint16_t block_size_for(size_t cap)
 {
     uint16_t size = LARGEST_DEFAULT_BLOCK;

@@ -95,8 +95,7 @@ static void put_options(struct doc_coap_writer *w, const struct doc_exchange *x,
     if (attempt->echoed && (pass & (e->echo_is_outer ? OUTER : INNER)))
         doc_coap_put_option(w, DOC_COAP_ECHO, e->echo, e->echo_len);
 #if DOC_WITH_DEFERRAL
-    /* RFC 7967: every kind of response is welcome. Our gateway takes that for leave to send 5.03.
-     */
+    /* RFC 7967: every kind of response is welcome, which lets our gateway send 5.03. */
     if (x->is_retry && (pass & INNER))
         doc_coap_put_uint(w, DOC_COAP_NO_RESPONSE, 0);
 #endif

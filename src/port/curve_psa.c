@@ -121,8 +121,7 @@ static int find_y(const mbedtls_ecp_group *group, uint8_t *point)
     return error;
 }
 #else
-/* Older versions read no compressed points: y = (x^3 - 3x + b)^((p + 1) / 4), SEC 1 section 2.3.4.
- */
+/* Older versions read no compressed points: y = (x^3 - 3x + b)^((p + 1) / 4) (SEC 1, 2.3.4). */
 static int find_y(const mbedtls_ecp_group *group, uint8_t *point)
 {
     mbedtls_mpi x;

@@ -1,5 +1,4 @@
-/* The configuration and key files. A refusal names the file, and line endings make no difference.
- */
+/* Configuration and key files. A refusal names the file, and line endings make no difference. */
 #include <string.h>
 
 #include "daemon/config/config.h"

@@ -1,5 +1,4 @@
-/* The coap:// listener and the resolver behind it, under any order of datagrams, answers and time.
- */
+/* The coap:// listener and its resolver, under any order of datagrams, answers and time. */
 #include <string.h>
 
 #include "daemon/gateway/call.h"

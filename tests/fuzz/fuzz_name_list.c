@@ -1,5 +1,4 @@
-/* The lines of AllowNames= and BlockNames=: none covers the root, and none undoes an allowed name.
- */
+/* No line of AllowNames= or BlockNames= covers the root, or undoes an allowed name. */
 #include <stdlib.h>
 #include <string.h>
 

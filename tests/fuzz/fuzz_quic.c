@@ -11,8 +11,7 @@
 __typeof__(ngtcp2_crypto_encrypt_cb) __real_ngtcp2_crypto_encrypt_cb,
     __wrap_ngtcp2_crypto_encrypt_cb;
 
-/* The first byte has the settings. A client with a certificate is outside Allow=, and gets a Retry.
- */
+/* The first byte has the settings. A client with a certificate is outside Allow=: it gets Retry. */
 enum { WITH_DATAGRAMS = 1, WITH_PADDING = 2, WITH_CERTIFICATE = 4 };
 
 int __wrap_ngtcp2_crypto_encrypt_cb(uint8_t *out, const ngtcp2_crypto_aead *aead,

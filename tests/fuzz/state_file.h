@@ -4,8 +4,7 @@
 
 #include "tests/fuzz/fuzz.h"
 
-/* A refused file is left alone. Any other gives numbers above its own, and never gives them twice.
- */
+/* A refused file is left alone. Any other gives numbers above its own, and none twice. */
 void check_state_file(struct piece text);
 void seed_state_files(void);
 

@@ -11,8 +11,7 @@
 enum {
     QUERY_MAX = 512,
     CBOR_REFUSAL_KEPT_MS = 24 * 3600 * 1000,
-    /* Large datagrams may be dropped on the way, so later tries ask for blocks that any path takes.
-     */
+    /* A path may drop large datagrams, so later tries ask for blocks that any path takes. */
     CAUTIOUS_FROM_TRY = 2,
     CAUTIOUS_BLOCK_SIZE = 256,
 };

@@ -1,5 +1,4 @@
-/* What a board does before its program runs: an interface, a DNS server as from DHCP, and libdoc.
- */
+/* What a board sets up before its program runs: an interface, DHCP's DNS server, and libdoc. */
 #include "start.h"
 
 #include <lwip/dns.h>

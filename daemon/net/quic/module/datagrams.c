@@ -55,8 +55,7 @@ static void release(struct quic_connection *c, struct queued_message *datagram)
     free(datagram);
 }
 
-/* Takes the reply with that ID out of those that await an acknowledgement. NULL if there is none.
- */
+/* Takes the reply with that ID out of those that await an acknowledgement, or returns NULL. */
 static struct queued_message *take_kept(struct quic_connection *c, uint64_t id)
 {
     struct queued_message *reply;
