@@ -294,19 +294,31 @@ def test_with_many_open_handshakes_an_address_must_be_proven_once(lab, server):
     assert not is_retry(again.received[0])
 
 
-def test_open_handshakes_are_bounded(lab, server):
-    def begin(**options):
-        client = client_of(lab, server, **options)
+def begin_handshake(lab, server, **options):
+    client = client_of(lab, server, **options)
+    client.send()
+    if is_retry(reply := client.receive_raw()):
+        client.quic.receive_datagram(reply, client.server, time.monotonic())
         client.send()
-        if is_retry(reply := client.receive_raw()):
-            client.quic.receive_datagram(reply, ("127.0.0.1", server.port), time.monotonic())
-            client.send()
-            client.receive_raw()
-        return client
+        client.receive_raw()
+    return client
 
-    other_host, first, second = begin(source="127.0.0.2"), begin(), begin()
-    for _ in range(62):
-        begin()
+
+@pytest.mark.namespaces
+def test_an_ipv6_prefix_displaces_only_its_own_handshakes(lab, server):
+    crowd = [f"fd00:1::{number + 1:x}" for number in range(64)]
+    for address in ("fd00:2::1", *crowd):
+        run("ip", "address", "add", f"{address}/128", "dev", "lo", "nodad", check=True)
+    server.docd.reload(server.config().replace("quic://127.0.0.1", "quic://[::1]"))
+    other_host = begin_handshake(lab, server, source="fd00:2::1")
+    for address in crowd:
+        begin_handshake(lab, server, source=address)
+    assert addresses(other_host.ask(query("n1.test"))) == [address_of(1)]
+
+
+def test_open_handshakes_are_bounded(lab, server):
+    other_host = begin_handshake(lab, server, source="127.0.0.2")
+    first, second, *_ = (begin_handshake(lab, server) for _ in range(64))
     first.closing_code()
     for client in (other_host, second):
         assert addresses(client.ask(query("n1.test"))) == [address_of(1)]

@@ -139,18 +139,19 @@ class Client:
             session_ticket_handler=self.tickets.append,
             token_handler=self.tokens.append,
         )
-        self._lab, self._server = lab, ("127.0.0.1", port)
+        self._lab, self.server = lab, ("::1" if ":" in source else "127.0.0.1", port)
         self.move_to(source)
-        self.quic.connect(self._server, time.monotonic())
+        self.quic.connect(self.server, time.monotonic())
 
     def move_to(self, source):
-        self.socket = self._lab.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        family = socket.AF_INET6 if ":" in source else socket.AF_INET
+        self.socket = self._lab.enter_context(socket.socket(family, socket.SOCK_DGRAM))
         self.socket.bind((source, 0))
 
     def send(self):
         datagrams = [data for data, _ in self.quic.datagrams_to_send(time.monotonic())]
         for data in datagrams:
-            self.socket.sendto(data, self._server)
+            self.socket.sendto(data, self.server)
         return datagrams
 
     def receive_raw(self, timeout=PATIENCE_S):
@@ -163,7 +164,7 @@ class Client:
         timer = self.quic.get_timer() or time.monotonic() + 1
         with contextlib.suppress(TimeoutError):
             self.received.append(self.receive_raw(min(max(timer - time.monotonic(), 1e-4), 1)))
-            self.quic.receive_datagram(self.received[-1], self._server, time.monotonic())
+            self.quic.receive_datagram(self.received[-1], self.server, time.monotonic())
         if (timer := self.quic.get_timer()) and timer <= time.monotonic():
             self.quic.handle_timer(time.monotonic())
         self.events += iter(self.quic.next_event, None)

@@ -14,7 +14,6 @@ enum {
     HANDSHAKES_BEFORE_RETRY = 8, /* from then on a client must first prove its address */
     HANDSHAKE_TIMEOUT_S = 60,
     WINDOW_BYTES = 64 * 1024,
-    HOST_KEY_LEN = 16,
 };
 
 struct route {
@@ -139,24 +138,15 @@ static void session_close(struct session *session, enum doq_error code)
     session_free(session);
 }
 
-static bool is_from_host(const struct session *session, const struct address *host)
-{
-    uint8_t own[ADDRESS_KEY_LEN], other[ADDRESS_KEY_LEN];
-
-    address_key(connection_status(&session->connection).peer, own);
-    address_key(host, other);
-    return memcmp(own, other, HOST_KEY_LEN) == 0;
-}
-
 /* A host that opens many connections loses its own first. */
-static void make_room(struct pool *pool, size_t max, const struct address *newcomer)
+static void make_room(struct pool *pool, size_t max, const struct session *newcomer)
 {
     struct session *session;
 
     if (pool->count < max)
         return;
     TAILQ_FOREACH(session, &pool->oldest_first, link)
-        if (is_from_host(session, newcomer))
+        if (session->handshake.host == newcomer->handshake.host)
             break;
     session_close(session ? session : TAILQ_FIRST(&pool->oldest_first), DOQ_EXCESSIVE_LOAD);
 }
@@ -166,7 +156,7 @@ static void on_established(struct quic_connection *c)
     struct session *session = CONTAINER_OF(c, struct session, connection);
     struct quic_server *server = session->server;
 
-    make_room(&server->established, CONNECTIONS_MAX, connection_status(c).peer);
+    make_room(&server->established, CONNECTIONS_MAX, session);
     move_to(session, &server->established);
     handshake_rate_refund(&server->handshake_rates, &session->handshake);
     if (tls_context_authenticates(c->context))
@@ -255,7 +245,7 @@ static struct session *session_new(struct quic_server *server, const struct hell
         session_free(session);
         return NULL;
     }
-    make_room(&server->handshakes, HANDSHAKES_MAX, &hello->from->remote);
+    make_room(&server->handshakes, HANDSHAKES_MAX, session);
     move_to(session, &server->handshakes);
     return session;
 }
