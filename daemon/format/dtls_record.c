@@ -1,10 +1,9 @@
 #include "daemon/format/dtls_record.h"
 
-enum { TYPE_AND_VERSION_LEN = 3 };
-
 bool dtls_record_next(struct doc_reader *datagram, struct dtls_record *record)
 {
-    doc_reader_take(datagram, TYPE_AND_VERSION_LEN);
+    doc_reader_u8(datagram); /* the type */
+    record->version = doc_reader_u16(datagram);
     record->epoch = doc_reader_u16(datagram);
     record->number_high = doc_reader_u16(datagram);
     record->number_pos = datagram->pos;

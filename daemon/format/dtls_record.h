@@ -5,7 +5,7 @@
 #include "src/wire/wire.h"
 
 struct dtls_record {
-    uint16_t epoch, number_high;
+    uint16_t version, epoch, number_high;
     uint32_t number;   /* its low 32 bits */
     size_t number_pos; /* of those, in the datagram */
     size_t len;        /* of what follows the header */

@@ -72,13 +72,26 @@ size_t dtls_record_overhead(const SSL *ssl)
     return DTLS1_RT_HEADER_LENGTH + record_overhead(ssl);
 }
 
-bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len)
+/* OpenSSL skips only the header of such a record, and reads its body as further records. */
+static bool has_bad_header(const SSL *ssl, const struct dtls_record *record)
+{
+    unsigned code = SSL_SESSION_get_max_fragment_length(SSL_get_session(ssl));
+    bool is_limited =
+        code >= TLSEXT_max_fragment_length_512 && code <= TLSEXT_max_fragment_length_4096;
+    size_t most = is_limited ? 256U << code : SSL3_RT_MAX_PLAIN_LENGTH; /* RFC 6066 section 4 */
+
+    return record->version != DTLS1_2_VERSION || record->len > most + record_overhead(ssl);
+}
+
+bool dtls_is_malformed(const SSL *ssl, const uint8_t *datagram, size_t len)
 {
     struct doc_reader r = { .buf = datagram, .len = len };
     struct dtls_record record;
 
-    while (dtls_record_next(&r, &record))
-        if (record.epoch != 0 && record.len < record_overhead(ssl))
+    while (r.pos < r.len)
+        if (!dtls_record_next(&r, &record) ||
+            (record.epoch != 0 && record.len < record_overhead(ssl)) ||
+            (SSL_is_init_finished(ssl) && has_bad_header(ssl, &record)))
             return true;
     return false;
 }

@@ -13,10 +13,10 @@ bool tls_policy_apply(SSL_CTX *ctx, bool psk, bool certificates, struct error *e
 size_t dtls_record_overhead(const SSL *ssl);
 
 /*
- * Whether a DTLS datagram has a record too short for its nonce and tag. Drop it: OpenSSL 3.0.19
- * would end the session, for a datagram that anyone can forge.
+ * Whether a datagram has, or could hide, a record too short for its nonce and tag. Drop it:
+ * OpenSSL 3.0.19 would end the session, for a datagram that anyone can forge.
  */
-bool tls_has_short_record(const SSL *ssl, const uint8_t *datagram, size_t len);
+bool dtls_is_malformed(const SSL *ssl, const uint8_t *datagram, size_t len);
 
 /* Why a certificate was refused, from an X509_V_ERR_* code. Names the clock if that may be why. */
 void tls_explain_certificate(int code, const char *host, struct error *error);

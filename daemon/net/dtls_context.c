@@ -12,6 +12,7 @@
 enum {
     DATAGRAM_MAX = 1232, /* fits IPv6's smallest MTU */
     RECORD_MAX = 2048,
+    CHAIN_MAX = 16384,        /* OpenSSL makes room for ten messages this long, on a peer's word */
     COOKIE_PERIOD_MS = 60000, /* a cookie is good for between one and two of these */
 };
 
@@ -166,6 +167,19 @@ static int choose_alpn(SSL *ssl, const unsigned char **out, unsigned char *out_l
     return SSL_TLSEXT_ERR_NOACK;
 }
 
+static void count_record(int is_sent, int version, int kind, const void *bytes, size_t len,
+                         SSL *ssl, void *user)
+{
+    struct dtls_record record;
+
+    (void)version;
+    (void)user;
+    if (is_sent || kind != SSL3_RT_HEADER)
+        return;
+    dtls_record_next(&(struct doc_reader){ .buf = bytes, .len = len }, &record);
+    pipe_of(ssl)->protected_records += record.epoch == 1;
+}
+
 static bool configure(struct dtls_context *context, struct error *error)
 {
     const struct credentials *credentials = context->keys.credentials;
@@ -180,6 +194,8 @@ static bool configure(struct dtls_context *context, struct error *error)
     SSL_CTX_set_options(ctx, SSL_OP_NO_TICKET | SSL_OP_NO_QUERY_MTU);
     SSL_CTX_set_session_cache_mode(ctx, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_max_send_fragment(ctx, RECORD_MAX);
+    SSL_CTX_set_max_cert_list(ctx, CHAIN_MAX);
+    SSL_CTX_set_msg_callback(ctx, count_record);
     SSL_CTX_set_cookie_generate_cb(ctx, make_cookie);
     SSL_CTX_set_cookie_verify_cb(ctx, check_cookie);
     if (context->alpn)

@@ -14,7 +14,10 @@
 #include "daemon/net/dtls_context.h"
 #include "daemon/net/handshakes.h"
 
-enum { HANDSHAKE_TIMEOUT_MS = 120000 };
+enum {
+    HANDSHAKE_TIMEOUT_MS = 120000,
+    EARLY_RECORDS_MAX = 16, /* OpenSSL keeps a buffer for each record that it cannot yet decrypt */
+};
 
 /* Places in a datagram's first record (RFC 6347 sections 4.1 and 4.2.2). */
 enum {
@@ -163,6 +166,15 @@ static void fail_handshake(struct session *session)
     give_up_handshake(session, error.text);
 }
 
+/* A Finished message under the wrong key is dropped as noise, so this is how that shows. */
+static void give_up_waiting(struct session *session, const char *what)
+{
+    struct error why;
+
+    fail(&why, "%s%s", what, session->pipe.psk.key_len > 0 ? "; its PSK may differ from ours" : "");
+    give_up_handshake(session, why.text);
+}
+
 static void arm_handshake_timer(struct session *session)
 {
     uint64_t when_ms = session->deadline_ms;
@@ -178,10 +190,7 @@ static void on_handshake_timer(void *user)
     struct session *session = user;
 
     if (now_ms() >= session->deadline_ms) {
-        /* A Finished message under the wrong key is dropped as noise, so this is how that shows. */
-        give_up_handshake(session, session->pipe.psk.key_len > 0
-                                       ? "handshake timed out; its PSK may differ from ours"
-                                       : "handshake timed out");
+        give_up_waiting(session, "handshake timed out");
         return;
     }
 
@@ -285,10 +294,12 @@ static void continue_handshake(struct session *session)
     session->pipe.input = NULL;
     if (result == 1)
         establish(session);
-    else if (SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
-        arm_handshake_timer(session);
-    else
+    else if (SSL_get_error(session->ssl, result) != SSL_ERROR_WANT_READ)
         fail_handshake(session);
+    else if (session->pipe.protected_records > EARLY_RECORDS_MAX)
+        give_up_waiting(session, "too many records before the handshake's end");
+    else
+        arm_handshake_timer(session);
 }
 
 static void begin_handshake(struct dtls_server *server, struct session *session)
@@ -315,7 +326,7 @@ static void begin_handshake(struct dtls_server *server, struct session *session)
 
 static void offer(struct session *session, const uint8_t *datagram, size_t len)
 {
-    session->pipe.input = tls_has_short_record(session->ssl, datagram, len) ? NULL : datagram;
+    session->pipe.input = dtls_is_malformed(session->ssl, datagram, len) ? NULL : datagram;
     session->pipe.input_len = len;
     ERR_clear_error();
 }
@@ -346,6 +357,7 @@ static void on_client_hello(struct dtls_server *server, const struct udp_peer *p
     server->cookie_exchange = NULL;
     dtls_record_next(&(struct doc_reader){ .buf = hello, .len = len }, &record);
     session->pipe.hello_number = record.number;
+    session->pipe.protected_records = 0; /* other peers' hellos came this way too */
     memcpy(session->client_random, hello + RANDOM_POS, SSL3_RANDOM_SIZE);
     if (result > 0)
         begin_handshake(server, session);

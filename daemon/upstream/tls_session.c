@@ -103,7 +103,7 @@ static long on_bio(BIO *bio, int operation, const char *data, size_t cap, int nu
         tls->transmit(tls, (const uint8_t *)data, *processed);
     count_bytes(tls, sent, (const uint8_t *)data, *processed);
     if (!sent && SSL_is_dtls(tls->ssl) &&
-        tls_has_short_record(tls->ssl, (const uint8_t *)data, *processed)) {
+        dtls_is_malformed(tls->ssl, (const uint8_t *)data, *processed)) {
         BIO_set_retry_read(bio);
         return -1;
     }

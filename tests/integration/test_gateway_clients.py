@@ -1,16 +1,14 @@
 """Other people's clients against the gateway: libcoap, aiocoap and OpenSSL."""
 
 import asyncio
-import os
-import select
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import aiocoap
 import dns.message
 import pytest
 
-from coap_client import Client, Context, answer, fetch, many_records, query
+from coap_client import Context, answer, fetch, many_records, query
+from dtls_support import Tunnel, ccm8, resolves
 from rig import Authority, addresses, free_port, psk_file, require_program, run, wait_until
 from rig.support import PATIENCE_S
 
@@ -93,40 +91,6 @@ def test_aiocoap(lab, mode):
         await context.shutdown()
 
     asyncio.run(asyncio.wait_for(lookups(), PATIENCE_S))
-
-
-class Tunnel:
-    """`openssl s_client` as the socket of a Client."""
-
-    def __init__(self, lab, port, *options):
-        command = [require_program("openssl"), "s_client", "-dtls1_2", "-quiet", "-nocommands"]
-        command += ["-connect", f"127.0.0.1:{port}", *map(str, options)]
-        pipe = subprocess.PIPE
-        self.process = lab.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
-        lab.callback(self.process.kill)
-
-    def send(self, datagram):
-        os.write(self.process.stdin.fileno(), datagram)
-
-    def recv(self, size):
-        assert select.select([self.process.stdout], [], [], PATIENCE_S)[0]
-        return os.read(self.process.stdout.fileno(), size)
-
-    def has_ended(self):
-        return self.recv(100) == b""
-
-
-def ccm8(psk):
-    cipher = "PSK-AES128-CCM8:@SECLEVEL=0"
-    return ["-cipher", cipher, "-psk_identity", psk.identity, "-psk", psk.key.hex()]
-
-
-def resolves(lab, tunnel, context=None):
-    client = Client(lab, free_port(), context)
-    client.socket = tunnel
-    if context:
-        client.recover()
-    return client.ask(fetch("localhost"), mtype=aiocoap.NON).code.dotted == "2.05"
 
 
 def test_ccm8_and_alpn(lab):

@@ -6,6 +6,7 @@ import dns.message
 import dns.rcode
 import pytest
 
+from dtls_support import hiding_short_record
 from encrypted_dns import TRANSPORTS, serve, upstream_counter
 from plain_dns import Client, upstream
 from rig import Clock, wait_until
@@ -203,5 +204,7 @@ def test_a_forged_record_shorter_than_its_tag_does_not_end_the_session(lab, mode
     ahead = outage.relay.down[-1][:10] + b"\x30"
     for length in (1, 7, 8, 15, 16, 23):
         outage.relay.inject(ahead + length.to_bytes(2) + bytes(length), up=False)
+    for datagram in hiding_short_record():
+        outage.relay.inject(datagram, up=False)
     assert outage.stub.query("new.test").rcode() == dns.rcode.NXDOMAIN
     assert upstream_counter(outage.stub, "handshakes") == handshakes
