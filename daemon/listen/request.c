@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/counters.h"
 #include "daemon/format/edns.h"
@@ -143,7 +144,8 @@ static void ask(struct dns_request *request)
     request->lookup.trim = client_trim(request->endpoint->listener->config, request->origin.account,
                                        &request->origin.peer.remote);
     if (request->types.asked.count > 1)
-        request->lookup.room = room_for_reply(request) - opt_len_of(request);
+        request->lookup.room =
+            MAX(room_for_reply(request), opt_len_of(request)) - opt_len_of(request);
     client_lookup_start(&request->lookup, request->endpoint->resolver, &query, &request->types);
 }
 
