@@ -29,6 +29,12 @@ static struct call_counts *counts_of(struct gateway *gateway, const struct clien
                                            : &gateway->anonymous_calls;
 }
 
+struct transfers *transfers_of(struct gateway *gateway, const struct client *client)
+{
+    return access_is_authenticated(client) ? &gateway->authenticated_transfers
+                                           : &gateway->anonymous_transfers;
+}
+
 bool call_has_room(struct gateway *gateway, const struct client *client)
 {
     const struct call_counts *counts = counts_of(gateway, client);

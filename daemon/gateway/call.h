@@ -50,6 +50,9 @@ struct call {
     uint8_t *held_payload;
 };
 
+/* Clients without a key have their own, so that they cannot displace a device's. */
+struct transfers *transfers_of(struct gateway *gateway, const struct client *client);
+
 bool call_has_room(struct gateway *gateway, const struct client *client);
 /* NULL when out of memory. */
 struct call *call_new(struct gateway *gateway, const struct inbound *request,

@@ -11,7 +11,7 @@ enum { NO_FORMAT = UINT16_MAX };
 /* Here a download keeps the request's body, to ask for each later block with. */
 static void note_progress(struct call *call, const struct doc_coap_message *response)
 {
-    struct transfers *transfers = &call->gateway->transfers;
+    struct transfers *transfers = transfers_of(call->gateway, &call->client);
     struct doc_coap_block sent;
 
     if (doc_coap_find_block(response, DOC_COAP_BLOCK2, &sent) != DOC_OK)
@@ -74,8 +74,8 @@ static void forward(struct call *call, struct doc_coap_message request,
 
 static void forward_follow_up(struct call *call, const struct doc_request *request)
 {
-    const struct transfer *transfer =
-        transfers_find_download(&call->gateway->transfers, &call->transfer, &request->block2);
+    const struct transfer *transfer = transfers_find_download(
+        transfers_of(call->gateway, &call->client), &call->transfer, &request->block2);
 
     if (!transfer) {
         call_refuse(call, DOC_COAP_INCOMPLETE, NULL);
@@ -115,7 +115,8 @@ void forward_serve(struct call *call, struct doc_request *request)
     call->transfer = transfer_key_of(call->client.id, request);
     if (doc_request_is_bare_follow_up(request)) {
         forward_follow_up(call, request);
-    } else if (transfers_upload(&call->gateway->transfers, &call->transfer, request, &response)) {
+    } else if (transfers_upload(transfers_of(call->gateway, &call->client), &call->transfer,
+                                request, &response)) {
         forward_with_body(call, request);
     } else {
         call_respond(call, &response);

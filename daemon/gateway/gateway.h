@@ -27,7 +27,7 @@ struct gateway {
     struct message_layer *messages;
     struct keyring *keyring;
     struct proxy *proxy; /* NULL without ProxyTo= */
-    struct transfers transfers;
+    struct transfers authenticated_transfers, anonymous_transfers;
     struct proxy_cache signatures;
     struct rate_table diagnostics; /* how often each peer has been told why it is refused */
 
@@ -45,7 +45,6 @@ struct gateway {
     bool padded_last[PADDING_SLOTS]; /* by client ID */
 
     LIST_HEAD(, observer) observers;
-    size_t observer_count;
     uint32_t notifications;
 };
 

@@ -127,7 +127,8 @@ static void gateway_free(struct listener *listener)
     observers_sweep(gateway, NULL);
     proxy_free(gateway->proxy);
     table_fini(&gateway->pending);
-    transfers_fini(&gateway->transfers);
+    transfers_fini(&gateway->authenticated_transfers);
+    transfers_fini(&gateway->anonymous_transfers);
     proxy_cache_fini(&gateway->signatures);
     rate_table_fini(&gateway->diagnostics);
     message_layer_free(gateway->messages);
@@ -152,7 +153,8 @@ struct listener *doc_listener_new(struct service *service, const struct listen_c
     }
     gateway->listener = (struct listener){ .ops = &ops, .config = config };
     gateway->resolver = service->resolver;
-    transfers_init(&gateway->transfers);
+    transfers_init(&gateway->authenticated_transfers);
+    transfers_init(&gateway->anonymous_transfers);
     proxy_cache_init(&gateway->signatures);
     gateway->messages = message_layer_new(&message_ops, &gateway->listener.traffic, gateway);
     random_bytes(gateway->load.guard.secret, sizeof gateway->load.guard.secret);

@@ -5,6 +5,7 @@
 
 #include "daemon/base/loop.h"
 #include "daemon/gateway/access.h"
+#include "daemon/net/dtls_server.h"
 
 enum {
     LEAD_MS = 2000,              /* how long before its Max-Age runs out an answer is refreshed */
@@ -39,7 +40,6 @@ static void observer_free(struct observer *observer)
     timer_fini(&observer->timer);
     device_unref(observer->client.device);
     LIST_REMOVE(observer, link);
-    observer->gateway->observer_count--;
     free(observer);
 }
 
@@ -84,8 +84,8 @@ static void notify(struct observer *observer, const struct doc_representation *c
 
     note_sent(observer, content, &response);
     if (response.block2.more)
-        transfers_begin_download(&gateway->transfers, &observer->transfer, content,
-                                 &response.block2);
+        transfers_begin_download(transfers_of(gateway, &observer->client), &observer->transfer,
+                                 content, &response.block2);
 
     size_t len = client_write(&observer->client, &response, piv, out);
 
@@ -134,11 +134,25 @@ static void on_answer(void *user, const struct answer *answer)
         observer_free(observer);
 }
 
+static bool has_lost_session(const struct observer *observer)
+{
+    const struct peer *peer = &observer->client.peer;
+
+    return observer->gateway->dtls &&
+           !dtls_server_has_session(
+               observer->gateway->dtls,
+               &(struct dtls_peer){ .udp = peer->udp, .session = peer->session });
+}
+
 static void poll_resolver(void *user)
 {
     struct observer *observer = user;
     struct query query = question_to_query(&observer->question, observer->client.id);
 
+    if (has_lost_session(observer)) {
+        observer_free(observer);
+        return;
+    }
     query.listener = &observer->gateway->listener.config;
     query.refresh = true;
     query.device = account_name(observer->client.account);
@@ -184,16 +198,17 @@ static bool is_permitted(const struct gateway *gateway, const struct listen_conf
 
 static bool has_room(const struct call *call)
 {
-    const struct gateway *gateway = call->gateway;
     const struct observer *observer;
-    size_t count = 0;
+    size_t alike = 0, own = 0;
 
-    LIST_FOREACH(observer, &gateway->observers, link) {
+    LIST_FOREACH(observer, &call->gateway->observers, link) {
         if (is_replaced_by(observer, call))
             return true;
-        count += observer->client.id == call->client.id;
+        alike +=
+            access_is_authenticated(&observer->client) == access_is_authenticated(&call->client);
+        own += observer->client.id == call->client.id;
     }
-    return gateway->observer_count < OBSERVERS_MAX && count < OBSERVERS_PER_CLIENT_MAX;
+    return alike < OBSERVERS_MAX && own < OBSERVERS_PER_CLIENT_MAX;
 }
 
 static struct observer *observer_new(const struct call *call)
@@ -212,15 +227,16 @@ static struct observer *observer_new(const struct call *call)
     observer->transfer = call->transfer;
     device_ref(observer->client.device);
     LIST_INSERT_HEAD(&call->gateway->observers, observer, link);
-    call->gateway->observer_count++;
     return observer;
 }
 
 void observers_add(const struct call *call, const struct doc_representation *content,
                    struct doc_response *response)
 {
-    const struct gateway *gateway = call->gateway;
+    struct gateway *gateway = call->gateway;
 
+    if (gateway->dtls && !has_room(call))
+        observers_sweep(gateway, gateway->listener.config);
     /* A reload may have come during the lookup. */
     if (!is_permitted(gateway, gateway->listener.config, &call->client) || !has_room(call))
         return;
@@ -240,7 +256,7 @@ void observers_sweep(struct gateway *gateway, const struct listen_config *config
 
     for (struct observer *o = LIST_FIRST(&gateway->observers); o; o = next) {
         next = LIST_NEXT(o, link);
-        if (!config || !is_permitted(gateway, config, &o->client))
+        if (!config || !is_permitted(gateway, config, &o->client) || has_lost_session(o))
             observer_free(o);
     }
 }

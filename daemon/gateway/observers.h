@@ -4,7 +4,7 @@
 
 #include "daemon/gateway/call.h"
 
-/* Past these a registration is answered like any request, without Observe. */
+/* Past these a registration gets no Observe. Clients with and without a key are counted apart. */
 enum { OBSERVERS_MAX = 1024, OBSERVERS_PER_CLIENT_MAX = 64 };
 
 /* Registers the call's client, who is about to get `response`, and adds Observe to that. */
@@ -13,7 +13,7 @@ void observers_add(const struct call *call, const struct doc_representation *con
 /* Ends the client's observation of the call's question. */
 void observers_remove(const struct call *call);
 
-/* Ends the observations that this configuration does not permit, or all if it is NULL. */
+/* Ends the observations that `config` does not permit, or whose session is gone; all if NULL. */
 void observers_sweep(struct gateway *gateway, const struct listen_config *config);
 
 #endif

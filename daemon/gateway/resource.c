@@ -66,14 +66,15 @@ static void on_answer(void *user, const struct answer *answer)
     if (call->observe && answer)
         observers_add(call, &content, &response);
     if (response.block2.more && call_may_send(call, &response))
-        transfers_begin_download(&gateway->transfers, &call->transfer, &content, &response.block2);
+        transfers_begin_download(transfers_of(gateway, &call->client), &call->transfer, &content,
+                                 &response.block2);
     call_respond(call, &response);
 }
 
 /* False if no one download is known that the block belongs to. */
 static bool continue_download(struct call *call)
 {
-    struct transfers *transfers = &call->gateway->transfers;
+    struct transfers *transfers = transfers_of(call->gateway, &call->client);
     struct transfer *transfer =
         transfers_find_download(transfers, &call->transfer, &call->selection.block2);
 
@@ -192,7 +193,8 @@ static void serve_dns(struct call *call, struct doc_request *request)
     } else if (doc_request_is_bare_follow_up(request)) {
         if (!continue_download(call))
             call_refuse(call, DOC_COAP_INCOMPLETE, NULL);
-    } else if (transfers_upload(&call->gateway->transfers, &call->transfer, request, &response)) {
+    } else if (transfers_upload(transfers_of(call->gateway, &call->client), &call->transfer,
+                                request, &response)) {
         serve_query(call, request, request->message.payload, request->message.payload_len);
     } else {
         call_respond(call, &response);

@@ -463,11 +463,23 @@ void dtls_server_free(struct dtls_server *server)
     free(server);
 }
 
-void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
-                      const uint8_t *record, size_t len)
+static struct session *session_of(const struct dtls_server *server, const struct dtls_peer *peer)
 {
     struct session *session = pool_find(&server->established, &peer->udp.remote);
 
-    if (session && session->id == peer->session && SSL_write(session->ssl, record, (int)len) <= 0)
+    return session && session->id == peer->session ? session : NULL;
+}
+
+bool dtls_server_has_session(const struct dtls_server *server, const struct dtls_peer *peer)
+{
+    return session_of(server, peer) != NULL;
+}
+
+void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
+                      const uint8_t *record, size_t len)
+{
+    struct session *session = session_of(server, peer);
+
+    if (session && SSL_write(session->ssl, record, (int)len) <= 0)
         ERR_clear_error();
 }

@@ -6,11 +6,13 @@ import time
 from aiocoap import GET, NON, Message
 
 import rig
-from coap_client import Client, Context, answer, fetch, own_piv
+from coap_client import Client, Context, answer, fetch, many_records, own_piv
 from curve_support import last_error
+from dtls_support import Tunnel, ccm8
 from rig import oscore_pair
 
 CHALLENGE_BURST, EXCHANGES_MAX, ANONYMOUS_CALLS_MAX = 64, 8192, 4096
+TRANSFERS_MAX, OBSERVERS_MAX = 4096, 1024
 
 
 def statistics(gateway):
@@ -80,3 +82,47 @@ def test_strangers_cannot_take_a_devices_room_for_requests(lab):
         stranger.drain()
     assert statistics(gateway)["dropped"]["requests"] == 64
     Client(lab, gateway.port, Context(gateway.oscore)).recover()
+
+
+def test_clients_without_a_key_cannot_end_a_devices_transfer(lab):
+    zone = lab.dns_server(many_records("big.test", 50))
+    gateway = lab.gateway("oscore", zone, listen="Unprotected=yes")
+    device = Client(lab, gateway.port, Context(gateway.oscore))
+    device.recover()
+    assert device.ask(fetch("big.test", "AAAA", block2=(0, False, 2))).opt.block2.more
+    upload = fetch("", payload=bytes(16), block1=(0, True, 0))
+    for _ in range(TRANSFERS_MAX // 512):
+        other = Client(lab, gateway.port)
+        datagram = other.encode(upload)
+        for number in range(512):
+            other.ask(with_id(datagram, number))
+    follow_up = fetch("", payload=b"", content_format=None, block2=(1, False, 2))
+    assert device.ask(follow_up).code.dotted == "2.05"
+
+
+def test_clients_without_a_key_leave_devices_room_to_observe(lab):
+    zone = lab.dns_server("\n".join(f"n{n}.test. 86400 A 192.0.2.1" for n in range(64)))
+    gateway = lab.gateway("oscore", zone, listen="Unprotected=yes")
+    for _ in range(OBSERVERS_MAX // 64):
+        other = Client(lab, gateway.port)
+        for n in range(64):
+            assert other.ask(fetch(f"n{n}.test", observe=0)).opt.observe is not None
+    assert Client(lab, gateway.port).ask(fetch("n0.test", observe=0)).opt.observe is None
+    device = Client(lab, gateway.port, Context(gateway.oscore))
+    device.recover()
+    assert device.ask(fetch("n0.test", observe=0)).outer.opt.observe is not None
+
+
+def test_observation_ends_with_its_psk(lab):
+    clock, zone = rig.Clock(lab.dir), lab.dns_server("zero.test. 0 A 192.0.2.1")
+    gateway = lab.gateway("psk", zone, env=clock.env)
+    client = Client(lab, gateway.port)
+    client.socket = Tunnel(lab, gateway.port, *ccm8(gateway.psk))
+    assert client.ask(fetch("zero.test", observe=0), mtype=NON).opt.observe is not None
+    other = rig.psk_file(lab.dir / "other")
+    gateway.docd.reload(gateway.docd.config.replace(str(gateway.psk.path), str(other.path)))
+    assert client.socket.has_ended()
+    clock.advance(6)
+    for name in ("one.test", "two.test"):  # a poll would reach the DNS before the second
+        gateway.docd.query(name)
+    assert len(zone.asked("zero.test")) == 1
