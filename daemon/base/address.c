@@ -133,6 +133,17 @@ const char *address_format(const struct address *address, char out[ADDRESS_TEXT_
     return out;
 }
 
+bool address_is_unicast(const struct address *address)
+{
+    if (address->sa.sa_family == AF_INET6)
+        return !IN6_IS_ADDR_UNSPECIFIED(&address->in6.sin6_addr) &&
+               !IN6_IS_ADDR_MULTICAST(&address->in6.sin6_addr) &&
+               !IN6_IS_ADDR_V4MAPPED(&address->in6.sin6_addr);
+    uint32_t first = ntohl(address->in.sin_addr.s_addr) >> 24;
+
+    return first > 0 && first < 224;
+}
+
 socklen_t address_len(const struct address *address)
 {
     return address->sa.sa_family == AF_INET ? sizeof address->in : sizeof address->in6;

@@ -40,6 +40,8 @@ struct address address_from_bytes(const uint8_t *bytes, size_t len, uint16_t por
 const char *address_format(const struct address *address, char out[ADDRESS_TEXT_MAX]);
 socklen_t address_len(const struct address *address);
 uint16_t address_port(const struct address *address);
+/* Whether a server can have it. An IPv4-mapped address is not one. */
+bool address_is_unicast(const struct address *address);
 
 /* These treat an IPv4-mapped address as the IPv4 one. The key is 16 address bytes, port, scope. */
 void address_key(const struct address *address, uint8_t out[ADDRESS_KEY_LEN]);

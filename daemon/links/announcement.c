@@ -35,17 +35,6 @@ void announcement_fini(struct announcement *announcement)
     names_fini(&announcement->search);
 }
 
-static bool is_unicast(const struct address *address)
-{
-    if (address->sa.sa_family == AF_INET6)
-        return !IN6_IS_ADDR_UNSPECIFIED(&address->in6.sin6_addr) &&
-               !IN6_IS_ADDR_MULTICAST(&address->in6.sin6_addr) &&
-               !IN6_IS_ADDR_V4MAPPED(&address->in6.sin6_addr);
-    uint32_t first = ntohl(address->in.sin_addr.s_addr) >> 24;
-
-    return first > 0 && first < 224;
-}
-
 static bool parse_server(struct address *server, const char *text)
 {
     size_t len = strcspn(text, "%#");
@@ -58,7 +47,7 @@ static bool parse_server(struct address *server, const char *text)
     if (!*bare || !value_address(server, bare, &ignored))
         return false;
     address_set_missing_port(server, DNS_PORT);
-    return is_unicast(server);
+    return address_is_unicast(server);
 }
 
 bool announcement_add_server(struct announcement *announcement, const char *text,

@@ -70,13 +70,16 @@ static void on_found(void *user, int status, int timeouts, struct ares_addrinfo 
         if (*count == ADDRESSES_PER_FAMILY_MAX || n->ai_addrlen > sizeof address)
             continue;
         memcpy(&address, n->ai_addr, n->ai_addrlen);
+        if (!address_is_unicast(&address))
+            continue;
         address.in.sin_port = htons(search->bootstrap->hop->port); /* in its place in both kinds */
         search->found[family][(*count)++] = address;
         search->ttl_s = MIN(search->ttl_s, (uint32_t)MAX(n->ai_ttl, TTL_MIN_S));
     }
     if (result)
         ares_freeaddrinfo(result);
-    search->status = status;
+    search->status =
+        status == ARES_SUCCESS ? ARES_ENODATA : status; /* told only if none is found */
     if (--search->open_families == 0)
         timer_after(&search->end, 0);
     else if (search->found_count[0] + search->found_count[1] > 0)

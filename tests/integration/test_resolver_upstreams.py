@@ -259,6 +259,14 @@ def test_a_failed_bootstrap_says_why_and_is_tried_again(lab, first):
     wait_until(lambda: docd.query("a.test").answer)
 
 
+@pytest.mark.parametrize("record", ["A 224.0.0.1", "A 0.0.0.0", "AAAA ff02::1"])
+def test_bootstrap_takes_only_unicast_addresses(lab, first, record):
+    """libcoap would send to a group past Interface=, and a blocked name is often 0.0.0.0."""
+    docd = lab.docd(bootstrapped(first, lab.dns_server(f"ns.test. 300 {record}").port))
+    assert docd.query("a.test").rcode() == dns.rcode.SERVFAIL
+    docd.wait_for_log("cannot look up ns.test .* no address")
+
+
 def test_a_coap_upstream_is_found_by_bootstrap(lab, first):
     bootstrap = lab.dns_server("doc.test. 300 A 127.0.0.1")
     config = lab.gateway("oscore", first).upstream(host="doc.test")
