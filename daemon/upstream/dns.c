@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/format/edns.h"
 #include "daemon/net/stream_client.h"
@@ -20,6 +21,7 @@ enum {
     COOKIE_MAX = CLIENT_COOKIE_LEN + 32,
     RCODE_BADCOOKIE = 23,
     COOKIE_PAUSE_MS = 5 * 60 * 1000, /* for a server that has none (RFC 9018 section 3) */
+    COOKIE_DOUBT_MS = 10000,         /* a true response would have followed a forged one by then */
     EDNS_PAUSE_MS = 30 * 60 * 1000,
     CLASSIC_UDP_SIZE = 512,
     CAUTIOUS_FROM_TRY = 2, /* counted from 0 */
@@ -28,7 +30,7 @@ enum {
 
 struct plain_upstream {
     struct dns_upstream dns;
-    uint64_t no_edns_until_ms, no_cookie_until_ms;
+    uint64_t refuses_edns_until_ms, ignores_edns_until_ms, no_cookie_until_ms;
     bool has_shown_edns;
 };
 
@@ -50,6 +52,7 @@ struct plain_connection {
     bool tcp_has_answered;
     uint8_t cookie[COOKIE_MAX];
     size_t cookie_len;
+    uint64_t cookie_missed_ms; /* when a response first lacked it; 0 if the last one had it */
 };
 
 static struct plain_connection *plain_of(struct connection *c)
@@ -80,6 +83,14 @@ static void draw_cookie(struct plain_connection *c)
     c->cookie_len = CLIENT_COOKIE_LEN;
 }
 
+/* TCP shows at once that a server has given cookies up, but not every server has TCP. */
+static bool doubts_missing_cookie(struct plain_connection *c)
+{
+    if (c->cookie_missed_ms == 0)
+        c->cookie_missed_ms = now_ms();
+    return now_ms() < c->cookie_missed_ms + COOKIE_DOUBT_MS;
+}
+
 /* False if the response must be discarded (RFC 7873 section 5.3). */
 static bool take_cookie(struct plain_connection *c, const struct dns_transmission *t,
                         const uint8_t *msg, size_t len)
@@ -90,7 +101,7 @@ static bool take_cookie(struct plain_connection *c, const struct dns_transmissio
         return true;
     if (!edns_find_option(msg, len, EDNS_COOKIE, &cookie) || cookie.len == CLIENT_COOKIE_LEN) {
         /* A server that knows no options may repeat ours. */
-        if (c->cookie_len > CLIENT_COOKIE_LEN && !t->on_stream)
+        if (c->cookie_len > CLIENT_COOKIE_LEN && !t->on_stream && doubts_missing_cookie(c))
             return false;
         upstream_of(c)->no_cookie_until_ms = now_ms() + COOKIE_PAUSE_MS;
         draw_cookie(c);
@@ -101,6 +112,7 @@ static bool take_cookie(struct plain_connection *c, const struct dns_transmissio
         return false;
     memcpy(c->cookie, cookie.buf, cookie.len);
     c->cookie_len = cookie.len;
+    c->cookie_missed_ms = 0;
     return true;
 }
 
@@ -110,6 +122,16 @@ static bool may_refuse_edns(const struct plain_upstream *upstream, unsigned rcod
     return rcode == DOC_DNS_FORMERR || rcode == DOC_DNS_BADVERS ||
            (!has_opt && !upstream->has_shown_edns &&
             (rcode == DOC_DNS_NOTIMP || rcode == DOC_DNS_SERVFAIL));
+}
+
+/* The server has answered without EDNS what it had refused, or ignored, with it. */
+static void pause_edns(struct plain_upstream *upstream, bool was_refused)
+{
+    uint64_t *until_ms =
+        was_refused ? &upstream->refuses_edns_until_ms : &upstream->ignores_edns_until_ms;
+
+    if (now_ms() >= MAX(*until_ms, upstream->refuses_edns_until_ms))
+        *until_ms = now_ms() + EDNS_PAUSE_MS;
 }
 
 static void take_response(struct plain_connection *c, struct dns_transmission *t,
@@ -128,7 +150,7 @@ static void take_response(struct plain_connection *c, struct dns_transmission *t
         r->was_truncated = true;
         dns_ask_again(t);
     } else if (!take_cookie(c, t, msg, len)) {
-        /* The server may have given cookies up, which only TCP can show. */
+        /* The server may have given cookies up, which TCP can show. */
         r->was_truncated = true;
     } else if (rcode == RCODE_BADCOOKIE && t->has_cookie && !t->on_stream) {
         r->was_truncated |= t->base.step == r->base.step && r->setbacks++ > 0;
@@ -141,10 +163,8 @@ static void take_response(struct plain_connection *c, struct dns_transmission *t
     } else {
         bool is_fine = rcode == DOC_DNS_NOERROR || rcode == DOC_DNS_NXDOMAIN;
 
-        /* It has answered what it had refused, or ignored, with EDNS. */
-        if (!t->has_edns && is_fine && now_ms() >= upstream->no_edns_until_ms &&
-            !upstream->has_shown_edns)
-            upstream->no_edns_until_ms = now_ms() + EDNS_PAUSE_MS;
+        if (!t->has_edns && is_fine && !upstream->has_shown_edns)
+            pause_edns(upstream, r->avoids_edns);
         upstream->has_shown_edns |= has_opt;
         dns_answer(t, msg, len);
     }
@@ -239,6 +259,18 @@ static void release_port(struct plain_connection *c, struct port *port)
     free(port);
 }
 
+static bool may_take_edns(const struct plain_upstream *upstream, bool has_do, bool is_cautious)
+{
+    if (now_ms() < upstream->refuses_edns_until_ms)
+        return false;
+    if (upstream->has_shown_edns)
+        return true;
+    /* Its silence may have been loss or an outage, so DO still gets its first tries. */
+    if (now_ms() < upstream->ignores_edns_until_ms)
+        return has_do && !is_cautious;
+    return has_do || !is_cautious;
+}
+
 /*
  * Large datagrams, or any with EDNS, may be dropped on the way, so later tries ask for little. They
  * keep the OPT record only where DO or a cookie needs it.
@@ -254,8 +286,7 @@ static size_t write_query(struct plain_connection *c, struct dns_transmission *t
     len = edns_ensure_opt(msg, len, DNS_WRITTEN_MAX, DNS_UDP_SIZE);
     doc_dns_find_opt(msg, len, &opt);
     t->has_edns = !dns_request_of(&t->base)->avoids_edns &&
-                  now_ms() >= upstream->no_edns_until_ms &&
-                  (!is_cautious || upstream->has_shown_edns || (opt.ttl & DOC_DNS_EDNS_DO));
+                  may_take_edns(upstream, (opt.ttl & DOC_DNS_EDNS_DO) != 0, is_cautious);
     if (!t->has_edns) {
         /* AD is as new as EDNS, and some servers take it for a reserved bit. */
         doc_store_u16(msg + 2, (uint16_t)(doc_load_u16(msg + 2) & ~DOC_DNS_AD));

@@ -3,6 +3,7 @@
 import itertools
 from unittest import mock
 
+import dns.edns
 import dns.flags
 import dns.message
 import dns.query
@@ -15,7 +16,7 @@ from harness import peers, side_by_side
 from paths import Path
 from peers import doq, is_bound
 from plain_dns import A_TEST, Client, resolver, upstream
-from rig import Authority, addresses, packages, run, wait_until
+from rig import Authority, Clock, addresses, packages, run, wait_until
 from sloppy import NO_ANSWERS, RIGHT, SLOPPY
 
 PEERS = ("glibc", "unbound", "dnsmasq")
@@ -107,6 +108,36 @@ def test_a_server_that_has_lost_edns_is_remembered_too(lab):
     for name in ("second.test", "later.test"):
         assert addresses(docd.query(name)) == [RIGHT]
     assert {query.message.edns for query in server.asked("later.test")} == {-1}
+
+
+def test_an_outage_at_the_start_does_not_cost_later_queries_their_do_bit(lab):
+    server = lab.dns_server()
+    server.handler = lambda query: sloppy.reply(query) if query.message.edns < 0 else []
+    docd = lab.docd(upstream(server))
+    assert addresses(docd.query("first.test")) == [RIGHT]
+    assert addresses(docd.query("deaf.test", want_dnssec=True)) == [RIGHT]
+    server.handler = sloppy.reply
+    assert addresses(docd.query("later.test", want_dnssec=True)) == [RIGHT]
+    assert server.asked("later.test")[0].message.ednsflags & dns.flags.DO
+
+
+def test_a_server_without_tcp_may_give_cookies_up(lab):
+    def with_cookie(query):
+        reply, (cookie,) = server.answer(query), query.message.options
+        whole = cookie.to_wire()[:8] + bytes(16)
+        reply.use_edns(options=[dns.edns.GenericOption(dns.edns.COOKIE, whole)])
+        return reply
+
+    clock, server = Clock(lab.dir), lab.dns_server()
+    relay = lab.relay(server.port)  # it has no TCP
+    docd = lab.docd(f"[Upstream]\nURI=dns://127.0.0.1:{relay.port}", env=clock.env)
+    for number in range(2):  # a cookie in between shows that the response without was forged
+        server.handler = with_cookie
+        assert docd.query(f"with{number}.test").rcode() == dns.rcode.NXDOMAIN
+        server.handler = server.answer
+        assert docd.query(f"without{number}.test").rcode() == dns.rcode.SERVFAIL
+        clock.advance(61)
+    assert docd.query("later.test").rcode() == dns.rcode.NXDOMAIN
 
 
 def test_a_refusal_in_twelve_bytes_is_passed_on_at_once(lab):
