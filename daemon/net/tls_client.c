@@ -40,6 +40,8 @@ static bool expect_host(X509_VERIFY_PARAM *param, const struct uri *uri)
 {
     const struct address *address = &uri->address;
     size_t len = strlen(uri->host);
+    /* RFC 8310 section 8.1, RFC 9110 section 4.3.4. Released set-ups of others may need the CN. */
+    bool ignores_subject = uri->scheme == SCHEME_TLS || uri->scheme == SCHEME_HTTPS;
 
     if (address->sa.sa_family == AF_INET)
         return X509_VERIFY_PARAM_set1_ip(param, (const uint8_t *)&address->in.sin_addr, 4) == 1;
@@ -48,7 +50,9 @@ static bool expect_host(X509_VERIFY_PARAM *param, const struct uri *uri)
     /* An empty name would turn the check off. */
     if (len > 0 && uri->host[len - 1] == '.')
         len--;
-    X509_VERIFY_PARAM_set_hostflags(param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    X509_VERIFY_PARAM_set_hostflags(
+        param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS |
+                   (ignores_subject ? X509_CHECK_FLAG_NEVER_CHECK_SUBJECT : 0));
     return len > 0 && X509_VERIFY_PARAM_set1_host(param, uri->host, len) == 1;
 }
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import dns.rcode
 import pytest
+from cryptography import x509
 
-from encrypted_dns import address_of, assert_resolves, report, upstream_counter, zone
+from encrypted_dns import address_of, assert_resolves, report, serve, upstream_counter, zone
 from peers import Peer
 from peers.tls_dns import MEDIA_TYPE, NAME, Question, Server
 from plain_dns import Client
-from rig import Authority, Clock, addresses, docctl, free_port, packages, wait_until
+from rig import Authority, Clock, addresses, docctl, free_port, keys, packages, wait_until
 
 both = pytest.mark.parametrize("scheme", ["tls", "https"])
 
@@ -57,12 +58,12 @@ def unbound(lab, records, issued, ports):
 
 
 def dnsdist(lab, records, issued, ports):
-    config, keys = lab.dir / "dnsdist.conf", f'"{issued.certificate}", "{issued.private_key}"'
+    config, files = lab.dir / "dnsdist.conf", f'"{issued.certificate}", "{issued.private_key}"'
     config.write_text(f"""
         setSecurityPollSuffix("")
         setLocal("127.0.0.1:{free_port()}")
-        addTLSLocal("127.0.0.1:{ports["tls"]}", {keys})
-        addDOHLocal("127.0.0.1:{ports["https"]}", {keys}, "/dns-query")
+        addTLSLocal("127.0.0.1:{ports["tls"]}", {files})
+        addDOHLocal("127.0.0.1:{ports["https"]}", {files}, "/dns-query")
         newServer("127.0.0.1:{records.port}"):setUp()
     """)
     return ["usr/bin/dnsdist", "--supervised", "--disable-syslog", "-C", config]
@@ -80,8 +81,8 @@ def test_other_peoples_servers(request, lab, configure):
     peer = Peer(lab, [root / program, *arguments], lambda: all(map(accepts, ports.values())), env)
     for scheme, path in (("tls", ""), ("https", "/dns-query")):
         uri = f"{scheme}://{NAME}:{ports[scheme]}"
-        keys = f"Address=127.0.0.1\nCA={authority.path}\n[Resolver]\nTimeout=30s"
-        stub = lab.docd(f"[Upstream]\nURI={uri}{path}\n{keys}")
+        rest = f"Address=127.0.0.1\nCA={authority.path}\n[Resolver]\nTimeout=30s"
+        stub = lab.docd(f"[Upstream]\nURI={uri}{path}\n{rest}")
         assert stub.getent("ahosts", "n0.test").addresses == [address_of(0)]
         clients = [Client(lab, stub, tcp=True) for _ in range(3)]
         for number in range(150):
@@ -93,7 +94,7 @@ def test_other_peoples_servers(request, lab, configure):
         peer.kill()
         peer.start()
         assert_resolves(stub, 200)
-    stub.reload(f"[Upstream]\nURI={uri}/wrong\n{keys}")
+    stub.reload(f"[Upstream]\nURI={uri}/wrong\n{rest}")
     assert stub.query("n201.test").rcode() == dns.rcode.SERVFAIL
     assert "HTTP 404: check the path" in last_error(stub)
 
@@ -198,6 +199,17 @@ def test_a_wrong_certificate_is_refused(lab, scheme, options, cause):
     assert cause in last_error(stub) and server.questions == []
 
 
+@pytest.mark.parametrize("transport", ["tls", "https", "dtls-certificate"])
+def test_only_released_transports_take_the_common_name_for_a_host(lab, monkeypatch, transport):
+    monkeypatch.setattr(keys, "_alternative_name", lambda _: x509.RFC822Name("admin@dns.test"))
+    if transport in ("tls", "https"):
+        _, stub = start(lab, transport)
+        assert stub.query("n1.test").rcode() == dns.rcode.SERVFAIL
+        assert f"not for {NAME}" in last_error(stub)
+    else:
+        assert_resolves(lab.docd(serve(lab, transport).upstream()), 1)
+
+
 @both
 def test_docctl_asks_directly_and_traces(lab, scheme):
     server = Server(lab, scheme, lab.dns_server(zone()))
@@ -262,8 +274,7 @@ def test_after_a_goaway_open_questions_end_and_refused_ones_go_elsewhere(lab):
     def keep_the_first_of_two(_):
         if len(server.questions) == 3:
             first, server.on_question = server.questions[1], Question.reply
-            goaway = bytes.fromhex("000008 07 00 00000000") + first.stream.to_bytes(4) + bytes(4)
-            first.connection.transport.write(goaway)  # h2 would send nothing after its own
+            first.go_away()
             first.reply()
 
     server.on_question, client = keep_the_first_of_two, Client(lab, stub)

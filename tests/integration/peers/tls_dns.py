@@ -41,6 +41,11 @@ class Question:
     def reply(self, body=None, status=200, **headers):
         self.connection.reply(self, self.answer if body is None else body, status, headers)
 
+    def go_away(self):
+        """Says that this stream is the last. h2 would send nothing after a GOAWAY of its own."""
+        frame = bytes.fromhex("000008 07 00 00000000") + self.stream.to_bytes(4) + bytes(4)
+        self.connection.transport.write(frame)
+
 
 class Connection(asyncio.Protocol):
     def __init__(self, server):
@@ -79,6 +84,8 @@ class Connection(asyncio.Protocol):
                 self._ask(self._streams.pop(event.stream_id))
             elif isinstance(event, h2.events.StreamReset):
                 self.server.resets.append(event.error_code)
+            elif isinstance(event, h2.events.PingReceived):
+                self.server.on_ping(self)
         self.flush()
 
     def _ask(self, question):
@@ -111,7 +118,7 @@ class Server:
 
     def __init__(self, lab, scheme, dns, *, names=(NAME,), days=(-1, 30), alpn=None):
         self.scheme, self.dns, self.port = scheme, dns, free_port()
-        self.on_question = Question.reply
+        self.on_question, self.on_ping = Question.reply, lambda _: None
         self.questions, self.connections, self.resets = [], [], []
         self.authority = Authority(lab.dir / f"keys-{self.port}")
         issued = self.authority.issue(*names, days=days)
