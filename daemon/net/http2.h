@@ -16,6 +16,7 @@
     X(session_callbacks_set_on_stream_close_callback)                                              \
     X(session_client_new)                                                                          \
     X(session_del)                                                                                 \
+    X(session_get_remote_settings)                                                                 \
     X(session_get_stream_user_data)                                                                \
     X(session_mem_recv)                                                                            \
     X(session_mem_send)                                                                            \

@@ -1,6 +1,6 @@
 /*
  * The upstream for transports that carry plain DNS messages. Such a transport fills in a struct
- * dns_transport: it opens, sends, receives and closes, and has no timers.
+ * dns_transport: it opens, sends, receives and closes, and leaves retries to the engine.
  */
 #ifndef DOCD_UPSTREAM_DNS_REQUEST_H
 #define DOCD_UPSTREAM_DNS_REQUEST_H

@@ -13,7 +13,7 @@
 #define MEDIA_TYPE "application/dns-message"
 
 enum {
-    DRAIN_MS = 1000, /* after a GOAWAY, for the answers that are yet to come */
+    DRAIN_MS = 1000, /* for open answers, once a question finds that it may have no stream */
     HTTPS_PORT = 443,
     TYPE_TEXT_MAX = 48,
 };
@@ -36,7 +36,8 @@ struct https_connection {
     struct tls_stream tls;
     nghttp2_session *session;
     LIST_HEAD(, exchange) exchanges;
-    uint64_t goaway_ms; /* 0 without one */
+    bool has_goaway;
+    struct timer drain;
 };
 
 static struct https_connection *https_of(struct connection *c)
@@ -140,7 +141,7 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream_id, uint32_
     } else if (code == NGHTTP2_NO_ERROR || x->is_too_long) {
         take_response(c, x);
     } else if (code == NGHTTP2_REFUSED_STREAM &&
-               (c->goaway_ms || dns_request_of(&t->base)->setbacks++ == 0)) {
+               (c->has_goaway || dns_request_of(&t->base)->setbacks++ == 0)) {
         request_resend(t->base.request); /* RFC 9113 section 8.7 */
     } else {
         fail(&why, "the server gave the question up: %s", http2.http2_strerror(code));
@@ -156,8 +157,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     struct https_connection *c = user;
 
     (void)session;
-    if (frame->hd.type == NGHTTP2_GOAWAY && !c->goaway_ms)
-        c->goaway_ms = now_ms();
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        c->has_goaway = true;
     else if (frame->hd.type == NGHTTP2_PING)
         connection_heard(&c->tls.base);
     return 0;
@@ -235,6 +236,20 @@ static int32_t submit(struct https_connection *c, struct exchange *x)
     return http2.submit_request(c->session, NULL, fields, COUNT_OF(fields), &body, x);
 }
 
+static bool allows_streams(const struct https_connection *c)
+{
+    return !c->has_goaway && http2.session_get_remote_settings(
+                                 c->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS) > 0;
+}
+
+static void on_drained(void *user)
+{
+    struct https_connection *c = user;
+
+    if (!allows_streams(c))
+        connection_fail(&c->tls.base, FAILURE_HANDSHAKE, "the server takes no more questions");
+}
+
 static enum send_result send_query(struct transmission *sent)
 {
     struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
@@ -242,9 +257,12 @@ static enum send_result send_query(struct transmission *sent)
     uint8_t msg[DNS_WRITTEN_MAX];
     size_t len = dns_write_query(sent, msg);
 
-    if (c->goaway_ms && now_ms() > c->goaway_ms + DRAIN_MS)
-        connection_fail(&c->tls.base, FAILURE_HANDSHAKE, "the server ended the HTTP/2 connection");
-    struct exchange *x = c->goaway_ms ? NULL : malloc(sizeof *x + len);
+    if (!allows_streams(c)) {
+        if (!timer_is_set(&c->drain))
+            timer_after(&c->drain, DRAIN_MS);
+        return SEND_BLOCKED;
+    }
+    struct exchange *x = malloc(sizeof *x + len);
 
     if (!x)
         return SEND_BLOCKED;
@@ -291,7 +309,7 @@ static bool start_session(struct https_connection *c)
     static const nghttp2_settings_entry no_push = { NGHTTP2_SETTINGS_ENABLE_PUSH, 0 };
     nghttp2_session_callbacks *callbacks;
 
-    if (http2.session_callbacks_new(&callbacks) != 0)
+    if (!timer_init(&c->drain, on_drained, c) || http2.session_callbacks_new(&callbacks) != 0)
         return false;
     http2.session_callbacks_set_on_header_callback(callbacks, on_header);
     http2.session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
@@ -329,6 +347,7 @@ static void close_connection(struct connection *base)
 {
     struct https_connection *c = https_of(base);
 
+    timer_fini(&c->drain);
     http2.session_del(c->session);
     for (struct exchange *x = LIST_FIRST(&c->exchanges), *next; x; x = next) {
         next = LIST_NEXT(x, entry);

@@ -6,11 +6,12 @@
 #include "daemon/net/tls_client.h"
 
 enum {
-    /* Later datagrams of a flight are no sign of life, or junk could keep a handshake open. */
+    /* Later pieces of a flight are no sign of life, or junk could keep a handshake open. */
     FLIGHT_REPLIES_MAX = 8,
     FLIGHT_MARGIN_MS = 100, /* the server has more to compute than for a lookup */
     FLIGHT_WAIT_MAX_MS = 60000,
     NEVER_MS = 3600000,
+    READS_PER_TURN = 8,
     FRAGMENT_POS = 17, /* of message_seq and fragment_offset (RFC 6347 section 4.2.2) */
     FRAGMENT_LEN = 5,
 };
@@ -31,7 +32,7 @@ static bool is_progress(struct tls_session *tls, const uint8_t *datagram, size_t
     uint64_t fragment = 0;
 
     if (!SSL_is_dtls(tls->ssl))
-        return true;
+        return tls->flight_replies++ < FLIGHT_REPLIES_MAX;
     if (len < FRAGMENT_POS + FRAGMENT_LEN || datagram[0] != SSL3_RT_HANDSHAKE ||
         datagram[4] != 0 /* the epoch */)
         return false;
@@ -87,6 +88,12 @@ static void count_bytes(struct tls_session *tls, bool sent, const uint8_t *bytes
         note_handshake_reply(tls);
 }
 
+/* OpenSSL reads on for as long as a stream has messages that it skips, such as HelloRequest. */
+static bool must_yield(struct tls_session *tls)
+{
+    return !SSL_is_dtls(tls->ssl) && ++tls->reads % READS_PER_TURN == 0;
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the signature is OpenSSL's
 static long on_bio(BIO *bio, int operation, const char *data, size_t cap, int number, long size,
                    int result, size_t *processed)
@@ -97,6 +104,10 @@ static long on_bio(BIO *bio, int operation, const char *data, size_t cap, int nu
     (void)cap;
     (void)number;
     (void)size;
+    if (operation == BIO_CB_READ && must_yield(tls)) {
+        BIO_set_retry_read(bio);
+        return -1;
+    }
     if (result <= 0 || (!sent && operation != (BIO_CB_READ | BIO_CB_RETURN)))
         return result;
     if (sent && tls->transmit)

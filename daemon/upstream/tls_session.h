@@ -18,7 +18,7 @@ struct tls_session {
     SSL *ssl;
     bool is_established;
     size_t written, read; /* record bytes since the owner last set them to 0 */
-    unsigned flight_tries, flight_replies;
+    unsigned flight_tries, flight_replies, reads;
     uint64_t fragments_seen; /* one more than the highest message number and offset */
     uint64_t flight_sent_us; /* 0 once something has come since */
     uint64_t reply_us;       /* how long that took; 0 if unknown */
