@@ -28,7 +28,7 @@ def link_server(lab, respond):
         udp.sendto(reply.encode(), peer)
 
     udp = lab.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-    udp.bind(("127.0.0.1", 0))
+    udp.bind(("127.0.0.1", free_port()))
     worker = Worker()
     lab.callback(worker.close)
     worker.watch(udp, on_request)

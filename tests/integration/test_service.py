@@ -218,7 +218,8 @@ def test_passed_sockets_are_used_and_outlast_reloads(lab):
     sockets += [bound(lab, docd.runtime_dir / n, socket.SOCK_STREAM) for n in ("nss", "io.docd")]
     early = lab.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     early.settimeout(PATIENCE_S)
-    early.sendto(dns.message.make_query("a.test", "A").to_wire(), ("127.0.0.1", port))
+    early.connect(("127.0.0.1", port))
+    early.send(dns.message.make_query("a.test", "A").to_wire())
 
     activate(lab, docd, sockets)
     assert addresses(dns.message.from_wire(early.recv(512))) == ANSWER

@@ -157,7 +157,10 @@ class Client:
     def receive_raw(self, timeout=PATIENCE_S):
         """The next UDP datagram, which aioquic does not get to see."""
         self.socket.settimeout(timeout)
-        return self.socket.recv(65535)
+        while True:
+            data, source = self.socket.recvfrom(65535)
+            if source[1] == self.server[1]:  # and not another test's, to a port used again
+                return data
 
     def _step(self):
         self.send()

@@ -60,7 +60,7 @@ def ciphertexts_by_nonce(captured, pair):
             continue
         sender = pair.device_id if datagram.up else pair.gateway_id
         own_iv = _partial_iv(message)
-        candidates = request_ivs[datagram.client, message.token]
+        candidates = request_ivs[message.token]  # a response may follow its device to a new port
         if datagram.up:
             candidates.append(own_iv)
         for request_iv in reversed(candidates):

@@ -99,7 +99,10 @@ class Relay:
         self._carry(Datagram(data, True, client, time.monotonic()))
 
     def _on_server(self, client, sock):
-        self._carry(Datagram(sock.recv(65535), False, client, time.monotonic()))
+        data, source = sock.recvfrom(65535)
+        # Another test may still be replying to whoever had this port before.
+        if source[1] == self.server[1]:
+            self._carry(Datagram(data, False, client, time.monotonic()))
 
     def _carry(self, datagram):
         up = datagram.up
