@@ -139,9 +139,7 @@ static bool has_lost_session(const struct observer *observer)
     const struct peer *peer = &observer->client.peer;
 
     return observer->gateway->dtls &&
-           !dtls_server_has_session(
-               observer->gateway->dtls,
-               &(struct dtls_peer){ .udp = peer->udp, .session = peer->session });
+           !dtls_server_has_session(observer->gateway->dtls, &peer->udp.remote, peer->session);
 }
 
 static void poll_resolver(void *user)
@@ -211,6 +209,17 @@ static bool has_room(const struct call *call)
     return alike < OBSERVERS_MAX && own < OBSERVERS_PER_CLIENT_MAX;
 }
 
+/* Observers whose DTLS session has ended stay until their next poll, or until now. */
+static bool make_room(const struct call *call)
+{
+    if (has_room(call))
+        return true;
+    if (!call->gateway->dtls)
+        return false;
+    observers_sweep(call->gateway, call->gateway->listener.config);
+    return has_room(call);
+}
+
 static struct observer *observer_new(const struct call *call)
 {
     struct observer *observer = calloc(1, sizeof *observer);
@@ -233,12 +242,10 @@ static struct observer *observer_new(const struct call *call)
 void observers_add(const struct call *call, const struct doc_representation *content,
                    struct doc_response *response)
 {
-    struct gateway *gateway = call->gateway;
+    const struct gateway *gateway = call->gateway;
 
-    if (gateway->dtls && !has_room(call))
-        observers_sweep(gateway, gateway->listener.config);
     /* A reload may have come during the lookup. */
-    if (!is_permitted(gateway, gateway->listener.config, &call->client) || !has_room(call))
+    if (!is_permitted(gateway, gateway->listener.config, &call->client) || !make_room(call))
         return;
     observers_remove(call);
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/base/counters.h"
 #include "daemon/format/edns.h"
@@ -143,9 +142,11 @@ static void ask(struct dns_request *request)
     query.user = request;
     request->lookup.trim = client_trim(request->endpoint->listener->config, request->origin.account,
                                        &request->origin.peer.remote);
-    if (request->types.asked.count > 1)
-        request->lookup.room =
-            MAX(room_for_reply(request), opt_len_of(request)) - opt_len_of(request);
+    if (request->types.asked.count > 1) {
+        size_t room = room_for_reply(request), opt_len = opt_len_of(request);
+
+        request->lookup.room = room > opt_len ? room - opt_len : 0;
+    }
     client_lookup_start(&request->lookup, request->endpoint->resolver, &query, &request->types);
 }
 

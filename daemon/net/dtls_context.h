@@ -15,7 +15,7 @@ struct dtls_pipe {
     struct psk psk;        /* the one that the client chose; key_len is 0 for none */
     uint32_t hello_number; /* of the record that had the cookie, until that is answered */
     uint32_t number_shift;
-    unsigned protected_records; /* that OpenSSL has read */
+    unsigned protected_records; /* that OpenSSL has read during the handshake */
 };
 
 struct dtls_context *dtls_context_new(const struct dtls_keys *keys, const char *alpn,

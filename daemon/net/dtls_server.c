@@ -279,6 +279,7 @@ static void establish(struct session *session)
     make_room_for_session(server, session->rank);
     timer_fini(&session->timer);
     session->timer = (struct timer){ 0 };
+    SSL_set_msg_callback(session->ssl, NULL); /* it counts only the handshake's records */
     session->id = ++last_id;
     server->settings.traffic->handshakes++;
     if (pool_add(&server->established, session))
@@ -463,22 +464,24 @@ void dtls_server_free(struct dtls_server *server)
     free(server);
 }
 
-static struct session *session_of(const struct dtls_server *server, const struct dtls_peer *peer)
+static struct session *find_session(const struct dtls_server *server, const struct address *remote,
+                                    uint64_t id)
 {
-    struct session *session = pool_find(&server->established, &peer->udp.remote);
+    struct session *session = pool_find(&server->established, remote);
 
-    return session && session->id == peer->session ? session : NULL;
+    return session && session->id == id ? session : NULL;
 }
 
-bool dtls_server_has_session(const struct dtls_server *server, const struct dtls_peer *peer)
+bool dtls_server_has_session(const struct dtls_server *server, const struct address *remote,
+                             uint64_t session)
 {
-    return session_of(server, peer) != NULL;
+    return find_session(server, remote, session) != NULL;
 }
 
 void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
                       const uint8_t *record, size_t len)
 {
-    struct session *session = session_of(server, peer);
+    struct session *session = find_session(server, &peer->udp.remote, peer->session);
 
     if (session && SSL_write(session->ssl, record, (int)len) <= 0)
         ERR_clear_error();

@@ -52,7 +52,8 @@ bool dtls_server_reload(struct dtls_server *server, const struct dtls_keys *keys
 /* Tells each client, so that it need not find out by a timeout. */
 void dtls_server_free(struct dtls_server *server);
 
-bool dtls_server_has_session(const struct dtls_server *server, const struct dtls_peer *peer);
+bool dtls_server_has_session(const struct dtls_server *server, const struct address *remote,
+                             uint64_t session);
 /* Sends one record. Nothing happens if that session has ended. */
 void dtls_server_send(struct dtls_server *server, const struct dtls_peer *peer,
                       const uint8_t *record, size_t len);

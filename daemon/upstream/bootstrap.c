@@ -78,8 +78,8 @@ static void on_found(void *user, int status, int timeouts, struct ares_addrinfo 
     }
     if (result)
         ares_freeaddrinfo(result);
-    search->status =
-        status == ARES_SUCCESS ? ARES_ENODATA : status; /* told only if none is found */
+    /* It is told only if no address was taken. */
+    search->status = status == ARES_SUCCESS ? ARES_ENODATA : status;
     if (--search->open_families == 0)
         timer_after(&search->end, 0);
     else if (search->found_count[0] + search->found_count[1] > 0)

@@ -255,13 +255,13 @@ static enum send_result send_query(struct transmission *sent)
     struct dns_transmission *t = CONTAINER_OF(sent, struct dns_transmission, base);
     struct https_connection *c = https_of(sent->connection);
     uint8_t msg[DNS_WRITTEN_MAX];
-    size_t len = dns_write_query(sent, msg);
 
     if (!allows_streams(c)) {
         if (!timer_is_set(&c->drain))
             timer_after(&c->drain, DRAIN_MS);
         return SEND_BLOCKED;
     }
+    size_t len = dns_write_query(sent, msg);
     struct exchange *x = malloc(sizeof *x + len);
 
     if (!x)
