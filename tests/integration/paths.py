@@ -9,7 +9,8 @@ import dns.message
 import dns.rcode
 
 from encrypted_dns import TRANSPORTS, serve
-from plain_dns import Client
+from peers import tls_dns
+from plain_dns import Client, upstream
 from rig import Clock
 
 # One of each way in which a request is repeated and a session repaired.
@@ -25,6 +26,19 @@ def extended_errors(reply):
 
 def error_codes(reply):
     return [code for code, _ in extended_errors(reply)]
+
+
+def section_for(lab, transport, records):
+    """An [Upstream] for a new server on 127.0.0.1, and its port. It may be TLS or HTTPS too."""
+    if transport == "dns":
+        return upstream(records), records.port
+    if transport in ("tls", "https"):
+        server = tls_dns.Server(lab, transport, records)
+    elif transport in TRANSPORTS:
+        server = serve(lab, transport, dns=records)
+    else:
+        server = lab.gateway(transport, records)
+    return server.upstream() + "\n", server.port
 
 
 def own_clock(lab):

@@ -11,6 +11,7 @@ import dns.flags
 import dns.message
 import pytest
 
+from paths import EVERY, section_for
 from rig import namespaces, shared
 from rig.support import SHARED
 
@@ -30,6 +31,12 @@ def iot_records():
     is_full = (SHARED / name).exists() or os.environ.get("CI")
     text = shared(name).read_text() if is_full else SAMPLE_NAMES
     return [line.split("\t") for line in text.splitlines() if not line.startswith("#")]
+
+
+def zone_of(records):
+    return "\n".join(
+        f"{name}. {kind} {value}{'.' if kind == 'CNAME' else ''}" for name, kind, value in records
+    )
 
 
 def expected_hosts(records):
@@ -63,12 +70,9 @@ def parse_ahosts(output):
 @pytest.mark.parametrize("mode", ["oscore", "psk"])
 def test_getent_resolves_iot_names_with_doc_as_the_only_source(lab, mode):
     records = iot_records()
-    zone = "\n".join(
-        f"{name}. {kind} {value}{'.' if kind == 'CNAME' else ''}" for name, kind, value in records
-    )
     namespaces.replace_file("/etc/nsswitch.conf", "hosts: doc\n")
     namespaces.replace_file("/etc/hosts", "")
-    chain = lab.chain(mode, lab.nsd(zone))
+    chain = lab.chain(mode, lab.nsd(zone_of(records)))
     hosts = expected_hosts(records)
 
     result = chain.stub.getent("ahosts", *hosts, service=None)
@@ -79,6 +83,16 @@ def test_getent_resolves_iot_names_with_doc_as_the_only_source(lab, mode):
     labels = {label for name in hosts for label in name.split(".") if len(label) >= 7}
     assert on_the_link
     assert not [label for label in labels if label.encode() in on_the_link]
+
+
+@pytest.mark.parametrize("transport", [*sorted(set(EVERY) - {"oscore", "psk"}), "tls", "https"])
+def test_iot_names_resolve_over_the_other_transports(lab, transport):
+    records = iot_records()
+    start = lab.dns_server if transport in ("tls", "https") else lab.nsd
+    section, _ = section_for(lab, transport, start(zone_of(records)))
+    hosts = expected_hosts(records)
+    result = lab.docd(section).getent("ahosts", *hosts, timeout=300)
+    assert dict(zip(hosts, parse_ahosts(result.stdout), strict=True)) == hosts
 
 
 def question_of(message):

@@ -3,26 +3,11 @@
 import dns.rcode
 import pytest
 
-from encrypted_dns import assert_resolves, report, serve, upstream_counter, zone
-from peers import tls_dns
-from plain_dns import upstream
+from encrypted_dns import assert_resolves, report, upstream_counter, zone
+from paths import section_for
 from rig import namespaces, require, require_program, run, wait_until
 
 EVERY_TRANSPORT = ["dns", "oscore", "psk", "dtls-psk", "quic-datagrams", "tls", "https"]
-
-
-def section_for(lab, transport):
-    """An [Upstream] for a new server on 127.0.0.1, and its port."""
-    records = lab.dns_server(zone())
-    if transport == "dns":
-        return upstream(records), records.port
-    if transport in ("tls", "https"):
-        server = tls_dns.Server(lab, transport, records)
-    elif transport in ("oscore", "psk"):
-        server = lab.gateway(transport, records)
-    else:
-        server = serve(lab, transport, dns=records)
-    return server.upstream() + "\n", server.port
 
 
 def fails(stub, number):
@@ -35,7 +20,7 @@ def test_every_transport_keeps_to_its_interface_and_marks_its_packets(lab):
     table = "table inet t { chain out { type filter hook output priority 0; }; }"
     require(run(nft, table).returncode == 0, "this kernel has no nftables")
     for transport in EVERY_TRANSPORT:
-        section, port = section_for(lab, transport)
+        section, port = section_for(lab, transport, lab.dns_server(zone()))
         name = f"unmarked{port}"
         run(nft, f"add counter inet t {name}", check=True)
         rule = f"meta l4proto {{ tcp, udp }} th dport {port} meta mark != 0x35 counter name {name}"
@@ -66,7 +51,7 @@ def test_an_interface_may_come_late_and_be_made_anew(lab, mode):
 
 @pytest.mark.parametrize("transport", EVERY_TRANSPORT)
 def test_a_reload_keeps_the_session_of_an_upstream_that_has_not_changed(lab, transport):
-    section, _ = section_for(lab, transport)
+    section, _ = section_for(lab, transport, lab.dns_server(zone()))
     other = f"[Upstream]\nURI={lab.dns_server().uri}\nDomains=corp.test\n"
     stub = lab.docd(section)
     assert_resolves(stub, 0)
