@@ -91,7 +91,7 @@ def test_iot_names_resolve_over_the_other_transports(lab, transport):
     start = lab.dns_server if transport in ("tls", "https") else lab.nsd
     section, _ = section_for(lab, transport, start(zone_of(records)))
     hosts = expected_hosts(records)
-    result = lab.docd(section).getent("ahosts", *hosts, timeout=300)
+    result = lab.docd(section).getent("ahosts", *hosts)
     assert dict(zip(hosts, parse_ahosts(result.stdout), strict=True)) == hosts
 
 
